@@ -1,0 +1,62 @@
+"""Finds backends through the entry-point group `robokit_ros.backends`, and loads each on first use."""
+
+import functools
+import importlib.metadata
+import importlib.util
+from typing import Any
+
+import numpy as np
+
+from robokit_ros.backends.base import Backend
+from robokit_ros.backends.options import BackendOptions
+from robokit_ros.errors import BackendError, OptionError, RobokitError, unknown_name
+from robokit_ros.lanes.primitives import namespace
+
+ENTRY_POINT_GROUP = "robokit_ros.backends"
+
+
+def backend_names() -> list[str]:
+    return sorted(importlib.metadata.entry_points(group=ENTRY_POINT_GROUP).names)
+
+
+def select_backend(options: BackendOptions, sample: Any = None, suits_gpu: bool = False) -> Backend:
+    """The backend for one solve. `sample` is one of its inputs; `suits_gpu` is the task's view of its size."""
+    name, device, is_tensor = options.backend, options.device, namespace(sample) is not np
+    if name == "auto":
+        needs_torch = is_tensor or device.startswith("cuda") or options.dtype == "float32"
+        name = "torch" if needs_torch or (suits_gpu and device == "auto" and _has_gpu()) else "numpy"
+    if device == "auto" and is_tensor:
+        device = str(sample.device)
+    return _load(name, device, options.dtype, options.threads)
+
+
+@functools.cache
+def _has_gpu() -> bool:
+    if not (importlib.util.find_spec("torch") and importlib.util.find_spec("numba_cuda")):
+        return False
+    return _load("torch", "auto", "float64", 0).device != "cpu"
+
+
+@functools.lru_cache(64)
+def _load(name: str, device: str, dtype: str, threads: int) -> Backend:
+    found = importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)
+    if name not in found.names:
+        raise OptionError(unknown_name("backend", name, [*backend_names(), "auto"]))
+    try:
+        backend: Backend = found[name].load()(BackendOptions(name, device, dtype, threads))
+    except RobokitError:
+        raise
+    except Exception as error:
+        raise BackendError(f"backend {name!r} failed to load: {type(error).__name__}: {error}") from error
+    return backend
+
+
+def select_float64_backend(options: BackendOptions, sample: Any = None, suits_gpu: bool = False) -> Backend:
+    if options.dtype != "float64":
+        raise OptionError(f"option dtype = {options.dtype!r} is offered for IK only; this task needs float64")
+    return select_backend(options, sample, suits_gpu)
+
+
+def eager_torch(beside: Backend) -> Backend:
+    """The torch backend on the same device, which is what `torch_cholesky` factors with."""
+    return _load("torch", beside.device, "float64", beside.threads)

@@ -1,0 +1,78 @@
+"""Compiles shared kernels with numba-cuda, one thread per lane, and launches them on torch's stream."""
+
+import functools
+import importlib.util
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from robokit_ros.backends.base import Kernel
+from robokit_ros.errors import BackendError
+from robokit_ros.lanes.jit import Array, Vector, compiled_as, specialized
+from robokit_ros.lanes.memory import lane_array
+
+if importlib.util.find_spec("numba_cuda") is None:
+    raise BackendError("CUDA needs numba-cuda: install robokit_ros with the `cuda` extra")
+
+from numba import cuda
+
+WARP = 32
+_BLOCK = 64
+_THREADS_PER_PROCESSOR = 256  # about as many as the IK kernel's registers allow
+_MAX_WORKSPACE_BYTES = 1 << 30
+
+kernel: Any = None  # stands for the kernel in the entry points below
+
+
+def _own_lanes(workspace: Array, thread: int) -> Vector:
+    """A thread's rows of a (warps, rows, 32) workspace, so that a warp's accesses coalesce."""
+    return workspace[thread // WARP, :, thread % WARP]
+
+
+@compiled_as(_own_lanes)
+def _(workspace: Array, thread: int) -> Vector:
+    rows = workspace.shape[1]
+    return lane_array(workspace, thread // WARP * rows * WARP + thread % WARP, rows, 1, WARP)
+
+
+def for_each_entry(count: int, arrays: tuple[Array, ...]) -> None:
+    item = cuda.grid(1)
+    if item < count:
+        kernel(item, *arrays)
+
+
+def lanes_entry(count: int, arrays: tuple[Array, ...]) -> None:
+    thread = cuda.grid(1)
+    if thread < count:
+        kernel(_own_lanes(arrays[0], thread), *arrays[1:])
+
+
+@functools.cache
+def _compiled(template: Callable[..., None], body: Kernel) -> Any:
+    return cuda.jit(cache=True)(specialized(template, body))
+
+
+class CudaKernels:
+    def __init__(self, device: Any) -> None:
+        self.device = device
+        self.side_stream = torch.cuda.Stream(device)
+        self.lane_capacity = torch.cuda.get_device_properties(device).multi_processor_count * _THREADS_PER_PROCESSOR
+        warnings.filterwarnings("ignore", "Grid size .* under-utilization")
+
+    def for_each(self, body: Kernel, count: int, arrays: tuple[Array, ...]) -> None:
+        if count:
+            self.launch(_compiled(for_each_entry, body), count, arrays)
+
+    def run_lanes(self, body: Kernel, lanes: int, rows: int, arrays: tuple[Array, ...]) -> None:
+        count = max(1, min(lanes, self.lane_capacity, _MAX_WORKSPACE_BYTES // (rows * arrays[0].element_size())))
+        workspace = arrays[0].new_zeros((-(-count // WARP), rows, WARP))
+        self.launch(_compiled(lanes_entry, body), count, (workspace, *arrays))
+
+    def launch(self, entry: Any, count: int, arrays: tuple[Array, ...]) -> None:
+        # The kernel is queued on the stream that owns the tensors, so torch may free them right after.
+        with cuda.gpus[self.device.index]:
+            stream = cuda.external_stream(torch.cuda.current_stream(self.device).cuda_stream)
+            views = tuple(cuda.as_cuda_array(array, sync=False) for array in arrays)
+            entry[-(-count // _BLOCK), _BLOCK, stream](count, views)

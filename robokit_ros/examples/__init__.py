@@ -1,0 +1,1 @@
+"""Small programs to copy, and the inputs of the demo."""

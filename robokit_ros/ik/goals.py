@@ -1,0 +1,40 @@
+"""Reads the arguments that say what a solver's targets mean."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from robokit_ros.errors import InputError, unknown_name
+from robokit_ros.inputs import as_rows
+from robokit_ros.lanes.jit import Array
+from robokit_ros.lie import se3
+from robokit_ros.lie.space import Numbers
+
+AXES = ("x", "y", "z", "rx", "ry", "rz")
+POSITION_ONLY = AXES[3:]
+
+FreeAxes = str | Iterable[str] | Mapping[str, str | Iterable[str]]
+
+
+def tool_points(tips: Sequence[str], tool: Any) -> dict[str, Numbers]:
+    if not tips or len(set(tips)) < len(tips):
+        raise InputError(f"tips must name one or more different links, got {list(tips)}")
+    poses = as_rows(se3.IDENTITY if tool is None else tool, "tool", (7,), len(tips))
+    if not np.isfinite(poses).all() or not np.linalg.norm(poses[:, 3:], axis=1).all():
+        raise InputError("tool has a NaN, an infinity or a zero quaternion")
+    return {tip: se3.normalize(tuple(pose)) for tip, pose in zip(tips, poses.tolist(), strict=True)}
+
+
+def axis_weights(tips: Sequence[str], free_axes: FreeAxes) -> Array:
+    """(tips, 6), with 0 for a free axis and 1 for the others."""
+    by_tip = free_axes if isinstance(free_axes, Mapping) else dict.fromkeys(tips, free_axes)
+    weights = np.ones((len(tips), 6))
+    for tip, axes in by_tip.items():
+        if tip not in tips:
+            raise InputError(f"free_axes has an {unknown_name('tip', tip, tips)}")
+        for axis in axes.replace(",", " ").split() if isinstance(axes, str) else axes:
+            if axis not in AXES:
+                raise InputError(f"free_axes has an {unknown_name('axis', axis, AXES)}")
+            weights[tips.index(tip), AXES.index(axis)] = 0.0
+    return weights

@@ -1,0 +1,93 @@
+"""The groups on NumPy arrays and torch tensors. The last axis is the element; the others broadcast."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from robokit_ros.errors import InputError
+from robokit_ros.lanes.jit import Array
+from robokit_ros.lanes.primitives import namespace
+from robokit_ros.lie import se2, se3, so3
+
+
+@dataclass(frozen=True, repr=False)
+class Group:
+    name: str
+    maths: Any  # the module that holds the formulas
+    point_size: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def size(self) -> int:
+        return len(self.maths.IDENTITY)
+
+    @property
+    def tangent_size(self) -> int:
+        return len(self.maths.ZERO_TANGENT)
+
+    def identity(self, *batch_shape: int) -> Array:
+        return np.tile(self.maths.IDENTITY, (*batch_shape, 1))
+
+    def compose(self, a: Array, b: Array) -> Array:
+        return self._call(self.maths.compose, (a, self.size), (b, self.size))
+
+    def inverse(self, element: Array) -> Array:
+        return self._call(self.maths.inverse, (element, self.size))
+
+    def between(self, a: Array, b: Array) -> Array:
+        """a⁻¹·b"""
+        return self._call(self.maths.between, (a, self.size), (b, self.size))
+
+    def apply(self, element: Array, point: Array) -> Array:
+        return self._call(self.maths.apply, (element, self.size), (point, self.point_size))
+
+    def normalize(self, element: Array) -> Array:
+        return self._call(self.maths.normalize, (element, self.size))
+
+    def exp(self, tangent: Array) -> Array:
+        return self._call(self.maths.exp, (tangent, self.tangent_size))
+
+    def log(self, element: Array) -> Array:
+        return self._call(self.maths.log, (element, self.size))
+
+    def retract(self, element: Array, tangent: Array) -> Array:
+        """element ⊕ tangent, that is element·Exp(tangent)."""
+        return self.normalize(self.compose(element, self.exp(tangent)))
+
+    def log_jacobian(self, tangent: Array) -> Array:
+        """The derivative of Log(Exp(tangent) ⊕ δ) at δ = 0."""
+        maths = self.maths
+        return self._matrix(
+            lambda row, at: maths.times_log_jacobian(row, maths.log_jacobian(at)), tangent, self.tangent_size
+        )
+
+    def adjoint(self, element: Array) -> Array:
+        """The matrix A with element·Exp(δ) = Exp(A·δ)·element."""
+        return self._matrix(self.maths.times_inverse_adjoint, self.inverse(element), self.size)
+
+    def _matrix(self, row_times: Callable[..., Any], at: Array, size: int) -> Array:
+        at = at if hasattr(at, "shape") else np.asarray(at, float)
+        return self._call(row_times, (np.eye(self.tangent_size), self.tangent_size), (at[..., None, :], size))
+
+    def _call(self, formula: Callable[..., Any], *operands: tuple[Array, int]) -> Array:
+        xp = namespace(*(array for array, _ in operands))
+        if xp is np:
+            arrays = [np.asarray(array, float) for array, _ in operands]
+        else:
+            like = next(array for array, _ in operands if xp.is_tensor(array))
+            arrays = [xp.as_tensor(array, dtype=like.dtype, device=like.device) for array, _ in operands]
+        for array, (_, size) in zip(arrays, operands, strict=True):
+            if array.shape[-1:] != (size,):
+                raise InputError(f"{self.name} needs {size} numbers on the last axis, got shape {tuple(array.shape)}")
+        results = formula(*(tuple(array[..., i] for i in range(array.shape[-1])) for array in arrays))
+        broadcast = np.broadcast_arrays if xp is np else xp.broadcast_tensors
+        return xp.stack(broadcast(*results), -1)
+
+
+SO3 = Group("SO3", so3, point_size=3)
+SE2 = Group("SE2", se2, point_size=2)
+SE3 = Group("SE3", se3, point_size=3)

@@ -1,0 +1,109 @@
+"""Arithmetic on 3×3 and 6×6 blocks of a flat array, a column at a time in SIMD registers.
+
+A block is stored by columns, and a run of blocks is a matrix with more columns. `shape` is a tuple whose
+length, known when compiling, is the block size.
+"""
+
+from typing import Any
+
+from robokit_ros.lanes.jit import Array, shared
+from robokit_ros.lanes.memory import read, write
+from robokit_ros.lanes.primitives import full_like, sqrt
+from robokit_ros.lanes.simd import load, store
+
+Shape = tuple[Any, ...]
+
+
+@shared
+def get(values: Array, offset: int) -> Any:
+    """values[offset], without the test for a negative index that would double an inner loop's work."""
+    return read(values, offset, (0,))[0]
+
+
+@shared
+def put(values: Array, offset: int, value: float) -> None:
+    write(values, offset, (value,))
+
+
+@shared
+def add_product(
+    target: Array, at: int, sign: float, source: Array, left: int, right: int, depth: int, shape: Shape
+) -> None:
+    """Add sign·A·Bᵀ to a block, where A and B are runs of `depth` columns. Nearly all flops are here."""
+    size = len(shape)
+    c0 = c1 = c2 = c3 = c4 = c5 = full_like(load(source, left, shape), 0.0)
+    for k in range(0, depth * size, size):
+        column = load(source, left + k, shape)
+        c0 += column * get(source, right + k)
+        c1 += column * get(source, right + k + 1)
+        c2 += column * get(source, right + k + 2)
+        if size == 6:
+            c3 += column * get(source, right + k + 3)
+            c4 += column * get(source, right + k + 4)
+            c5 += column * get(source, right + k + 5)
+    store(target, at, load(target, at, shape) + sign * c0, shape)
+    store(target, at + size, load(target, at + size, shape) + sign * c1, shape)
+    store(target, at + 2 * size, load(target, at + 2 * size, shape) + sign * c2, shape)
+    if size == 6:
+        store(target, at + 18, load(target, at + 18, shape) + sign * c3, shape)
+        store(target, at + 24, load(target, at + 24, shape) + sign * c4, shape)
+        store(target, at + 30, load(target, at + 30, shape) + sign * c5, shape)
+
+
+@shared
+def factor_block(values: Array, at: int, shape: Shape) -> None:
+    """Replace a symmetric block by its Cholesky factor, with reciprocals on the diagonal (NaN if it has none)."""
+    size = len(shape)
+    for j in range(size):
+        column = load(values, at + j * size, shape)
+        pivot = get(values, at + j * size + j)
+        for k in range(j):
+            entry = get(values, at + k * size + j)
+            column -= load(values, at + k * size, shape) * entry
+            pivot -= entry * entry
+        reciprocal = 1.0 / sqrt(pivot)
+        store(values, at + j * size, column * reciprocal, shape)
+        put(values, at + j * size + j, reciprocal)
+
+
+@shared
+def divide_block(values: Array, at: int, factor: int, shape: Shape) -> None:
+    """Multiply a block from the right by the inverse transpose of a factored block."""
+    size = len(shape)
+    for j in range(size):
+        column = load(values, at + j * size, shape)
+        for k in range(j):
+            column -= load(values, at + k * size, shape) * get(values, factor + k * size + j)
+        store(values, at + j * size, column * get(values, factor + j * size + j), shape)
+
+
+@shared
+def subtract_times_vector(x: Array, at: int, values: Array, run: int, source: int, depth: int, shape: Shape) -> None:
+    """x[at:] −= A·x[source:], for a run A of `depth` columns."""
+    size = len(shape)
+    a = b = c = full_like(load(x, at, shape), 0.0)
+    for k in range(0, depth, 3):
+        a += load(values, run + k * size, shape) * get(x, source + k)
+        b += load(values, run + (k + 1) * size, shape) * get(x, source + k + 1)
+        c += load(values, run + (k + 2) * size, shape) * get(x, source + k + 2)
+    store(x, at, load(x, at, shape) - (a + b + c), shape)
+
+
+@shared
+def forward_substitute(x: Array, at: int, values: Array, factor: int, shape: Shape) -> None:
+    size = len(shape)
+    for j in range(size):
+        entry = get(x, at + j)
+        for k in range(j):
+            entry -= get(values, factor + k * size + j) * get(x, at + k)
+        put(x, at + j, entry * get(values, factor + j * size + j))
+
+
+@shared
+def back_substitute(x: Array, at: int, values: Array, factor: int, shape: Shape) -> None:
+    size = len(shape)
+    for j in range(size - 1, -1, -1):
+        entry = get(x, at + j)
+        for k in range(j + 1, size):
+            entry -= get(values, factor + j * size + k) * get(x, at + k)
+        put(x, at + j, entry * get(values, factor + j * size + j))

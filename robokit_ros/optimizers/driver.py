@@ -1,0 +1,119 @@
+"""Runs an optimizer over a problem that lives in arrays. IK runs the same steps inside its kernel."""
+
+from typing import Any
+
+import numpy as np
+
+from robokit_ros.backends.base import Backend
+from robokit_ros.errors import OptionError
+from robokit_ros.lanes.jit import Mask, Value, Vector
+from robokit_ros.lanes.primitives import any_left, full_like, namespace, where
+from robokit_ros.lanes.vectors import dot, set_scaled
+from robokit_ros.optimizers import bfgs, lbfgs, lm
+from robokit_ros.optimizers.options import SolverOptions
+from robokit_ros.optimizers.state import Settings, initial_state, pack_settings
+from robokit_ros.optimizers.status import RUNNING
+from robokit_ros.optimizers.summary import Summary
+from robokit_ros.optimizers.watch import Watch
+
+OPTIMIZERS: dict[str, Any] = {"lm": lm, "lbfgs": lbfgs, "bfgs": bfgs}
+MAX_DENSE_NUMBERS = 10**8  # in the n×n matrices of a batch: 0.8 GB, or one problem of 10,000 unknowns
+
+
+class ArrayProblem:
+    """The base of problems in arrays, with the defaults of `optimizers.interface`."""
+
+    def __init__(self, backend: Backend, size: int, batch_size: int) -> None:
+        self.backend, self.size, self.batch_size = backend, size, batch_size
+        self.gradient, self.candidate_gradient, self.step = (backend.zeros(size, batch_size) for _ in range(3))
+        self.free = backend.zeros(size, batch_size) + 1.0
+        self.nowhere = backend.zeros(batch_size) > 0.0
+
+    def move(self, direction: Vector, size: Value) -> Mask:
+        raise NotImplementedError
+
+    def evaluate(self) -> Value:
+        raise NotImplementedError
+
+    def is_solved(self, cost: Value, moved: Mask) -> Mask:
+        return self.nowhere
+
+    def precondition(self, vector: Vector, gamma: Value) -> None:
+        set_scaled(vector, gamma, vector)
+
+    def sample_line(self, direction: Vector, sizes: Any, index: int) -> tuple[Value, Value]:
+        self.move(direction, full_like(direction[0], sizes[index]))
+        return self.evaluate(), dot(self.gradient, self.step)
+
+
+def check_dense_size(options: SolverOptions, size: int, batch_size: int, is_sparse: bool) -> None:
+    """Refuse, before any work, the methods that need a dense n×n matrix which would not fit."""
+    if options.optimizer == "bfgs":
+        method, instead = "optimizer = 'bfgs'", "optimizer='lbfgs'"
+    elif options.optimizer == "lm" and options.linear_solver == "torch_cholesky":
+        method, instead = (
+            "linear_solver = 'torch_cholesky'",
+            "linear_solver='cholesky'" if is_sparse else "linear_solver='cg'",
+        )
+    elif options.optimizer == "lm" and options.linear_solver == "cholesky" and not is_sparse:
+        method, instead = "linear_solver = 'cholesky'", "linear_solver='cg', optimizer='lbfgs' or a smaller batch"
+    else:
+        return
+    if size * size * batch_size > MAX_DENSE_NUMBERS:
+        raise OptionError(
+            f"option {method} needs {8e-9 * size * size * batch_size:.1f} GB for {batch_size} dense matrices of "
+            f"{size}×{size}, and the limit is {8e-9 * MAX_DENSE_NUMBERS:.1f} GB; use {instead}"
+        )
+
+
+def describe(options: SolverOptions, backend: Backend) -> dict[str, str]:
+    """The fields of a summary that say what ran."""
+    return {
+        "optimizer": options.optimizer,
+        "linear_solver": options.linear_solver if options.optimizer == "lm" else "",
+        "backend": backend.name,
+        "device": backend.device,
+        "dtype": backend.dtype,
+    }
+
+
+@np.errstate(all="ignore")  # a NaN is one problem's status, not a warning
+def minimize(problem: ArrayProblem, options: SolverOptions, watch: Watch) -> Summary:
+    """Leave `problem` at its best point, and say how it got there."""
+    backend, method = problem.backend, OPTIMIZERS[options.optimizer]
+    packed = pack_settings(options).tolist()
+    scalars = len(Settings._fields) - 1
+    settings = Settings._make([*packed[:scalars], packed[scalars:]])
+    space = backend.zeros(method.memory_rows(problem.size, options.history_size), problem.batch_size)
+    optimizer = method.create(space, problem.size, settings)
+
+    state = optimizer.step(problem, initial_state(problem.step[0], settings), settings)
+    initial_cost, trace, passes = state.cost, [state] if options.trace else [], 0
+    while any_left(state.status == RUNNING, passes):
+        if interruption := watch.interruption():
+            state = state._replace(status=where(state.status == RUNNING, float(interruption), state.status))
+            break
+        state = optimizer.step(problem, state, settings)
+        passes += 1
+        if options.trace:
+            trace.append(state)
+        if watch.progress:
+            watch.progress(passes, float(state.cost.sum()))
+
+    xp = namespace(state.cost)
+    status, iterations, cost, gradient_norm, damping, initial_cost = backend.to_numpy(xp.stack([*state, initial_cost]))
+    histories = None
+    if options.trace:
+        rows = backend.to_numpy(xp.stack([xp.stack([s.cost, s.gradient_norm, s.damping], -1) for s in trace], 1))
+        histories = [history[: int(count) + 1] for history, count in zip(rows, iterations, strict=True)]
+    return Summary(
+        status.astype(np.uint8),
+        iterations.astype(np.int64),
+        initial_cost,
+        cost,
+        gradient_norm,
+        damping,
+        watch.elapsed,
+        trace=histories,
+        **describe(options, backend),
+    )

@@ -1,0 +1,1 @@
+"""Pose graphs in SE(3) and SE(2)."""

@@ -1,0 +1,183 @@
+"""The contents of a pose graph, and the calls that build them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from robokit_ros.errors import InputError
+from robokit_ros.inputs import as_keys, as_rows, refuse_rows
+from robokit_ros.lanes.jit import Array
+from robokit_ros.lanes.primitives import namespace
+from robokit_ros.lie.groups import SE2, SE3
+from robokit_ros.pose_graph import edges as table
+from robokit_ros.pose_graph.edges import BETWEEN, GRAVITY, POSE_PRIOR, POSITION_PRIOR, Edges
+from robokit_ros.pose_graph.weights import read_information
+
+
+class GraphData:
+    """Each `add_` call takes one item or arrays of them, and changes nothing if any is bad.
+
+    Edges of every kind are numbered together, in the order in which they were added. Their weight is
+    `information` or `covariance`: one matrix for all, or one each. `trusted` edges are exempt from robust
+    losses; by default those are pose priors and edges between consecutive keys.
+    """
+
+    def __init__(self, planar: bool = False) -> None:
+        self.planar, self.group = planar, SE2 if planar else SE3
+        self.rotation_information = "radians"  # how a file's rotation weights were read
+        self.tensor_sample: Any = None  # set if poses came as a tensor, so that results go back as one
+        self._poses = [(np.zeros(0, np.uint64), np.zeros((0, self.group.size)))]
+        self._edges: list[Edges] = []
+        self._edge_count = 0
+        self._fixed = np.zeros(0, np.uint64)
+        self.derived: dict[str, Any] = {}  # what solves have worked out from the structure
+
+    @property
+    def keys(self) -> Array:
+        """(N,) uint64, in the order added. A graph with no poses takes them from its edges, sorted."""
+        return self._pose_table()[0]
+
+    @property
+    def poses(self) -> Array:
+        """(N, 7), or (N, 3) if planar. A pose that was given no guess is NaN."""
+        return self._pose_table()[1]
+
+    @property
+    def edges(self) -> Edges:
+        self._edges = [table.concatenate(self._edges or [table.no_edges(self.group)])]
+        return self._edges[0]
+
+    @property
+    def fixed(self) -> Array:
+        return self._fixed
+
+    def add_poses(self, keys: Any, poses: Any = None) -> None:
+        """Add poses with their initial guesses, or with None to leave the guess to the solver."""
+        keys = as_keys(keys, "keys")
+        rows = as_rows(
+            np.full(self.group.size, np.nan) if poses is None else poses, "poses", (self.group.size,), len(keys)
+        )
+        if poses is not None:
+            table.check_poses(self.group, rows, lambda row: f"pose {keys[row]}")
+        if namespace(poses) is not np:
+            self.tensor_sample = poses.new_empty(0)
+        self._poses.append((keys, rows))
+        self.derived = {}
+
+    def fix(self, keys: Any) -> None:
+        """Hold poses at their guesses."""
+        self._fixed = np.union1d(self._fixed, as_keys(keys, "keys"))
+        self.derived = {}
+
+    def add_between(
+        self, from_keys: Any, to_keys: Any, measurements: Any, information: Any = None, **weights: Any
+    ) -> None:
+        """Measure each `to` pose in the frame of its `from` pose. `order` may be "rotation_first"."""
+        keys = as_keys(from_keys, "from_keys"), as_keys(to_keys, "to_keys")
+        if len(keys[0]) != len(keys[1]):
+            raise InputError(f"there are {len(keys[0])} from_keys but {len(keys[1])} to_keys")
+        self.add_edges(BETWEEN, np.stack(keys, 1), measurements, information, **weights)
+
+    def add_priors(self, keys: Any, poses: Any, information: Any = None, **weights: Any) -> None:
+        self.add_edges(POSE_PRIOR, _twice(keys), poses, information, **weights)
+
+    def add_position_priors(
+        self, keys: Any, positions: Any, information: Any = None, lever_arm: Any = None, **weights: Any
+    ) -> None:
+        """Measure, in the world's axes, the point `lever_arm` of each pose, such as a GNSS antenna."""
+        pairs, shape = _twice(keys), (self.group.point_size,)
+        arms = as_rows(np.zeros(shape) if lever_arm is None else lever_arm, "lever_arm", shape, len(pairs))
+        positions = as_rows(positions, "positions", shape, len(pairs))
+        self.add_edges(POSITION_PRIOR, pairs, np.hstack([positions, arms]), information, **weights)
+
+    def add_gravity(
+        self, keys: Any, directions: Any, information: Any = None, down: Any = (0, 0, -1), **weights: Any
+    ) -> None:
+        """Measure the world's direction `down` in each pose's frame. The 3×3 weight is of the unit vector."""
+        pairs = _twice(keys)
+        columns = [as_rows(directions, "directions", (3,), len(pairs)), as_rows(down, "down", (3,), len(pairs))]
+        self.add_edges(GRAVITY, pairs, np.hstack(columns), information, **weights)
+
+    def add_edges(
+        self,
+        kind: int,
+        keys: Array,
+        measurements: Any,
+        information: Any = None,
+        *,
+        covariance: Any = None,
+        order: str = "translation_first",
+        trusted: Any = None,
+    ) -> None:
+        """The general form of the calls above, with the columns of `Edges`."""
+        group, count = self.group, len(keys)
+        if kind not in (BETWEEN, POSE_PRIOR, POSITION_PRIOR, GRAVITY) or (kind == GRAVITY and self.planar):
+            raise InputError(f"a {'planar' if self.planar else 'spatial'} graph has no edges of kind {kind}")
+        name = edge_namer(keys, self._edge_count)
+        rows = as_rows(measurements, "measurements", (table.measurement_size(group, kind),), count)
+        size = table.residual_size(group, kind)
+        information = read_information(information, covariance, order, size, group.point_size, count, name)
+        is_trusted = None if trusted is None else as_rows(trusted, "trusted", (), count) != 0
+        self.extend(table.make_edges(group, kind, keys, rows, information, is_trusted, name))
+
+    def extend(self, edges: Edges) -> None:
+        """Add rows that have been checked, such as another graph's."""
+        self._edges.append(edges)
+        self._edge_count += len(edges.kinds)
+        self.derived = {}
+
+    def add_guesses(self, keys: Array, poses: Array) -> None:
+        """Add poses that have been checked, such as another graph's; a NaN row has no guess."""
+        self._poses.append((keys, poses))
+        self.derived = {}
+
+    def indexes(self, keys: Array, name: Callable[[int], str]) -> Array:
+        """The row in `self.keys` of each key."""
+        if "lookup" not in self.derived:
+            self.derived["lookup"] = _lookup(self.keys)
+        order, ordered = self.derived["lookup"]
+        if order is None:
+            places = keys - ordered[0]
+            is_unknown = places >= len(ordered)
+        else:
+            places = np.searchsorted(ordered, keys).clip(max=len(ordered) - 1)
+            is_unknown = ordered[places] != keys
+        if is_unknown.any():
+            refuse_rows(is_unknown, name, f"there is no pose with key {keys[is_unknown][0]}")
+        return places.astype(np.int64) if order is None else order[places]
+
+    def _pose_table(self) -> tuple[Array, Array]:
+        if len(self._poses) > 1:
+            keys, poses = map(np.concatenate, zip(*self._poses, strict=True))
+            self._poses = [(keys, poses)]
+        if len(self._poses[0][0]):
+            return self._poses[0]
+        if "implied" not in self.derived:
+            keys = np.unique(self.edges.keys)
+            self.derived["implied"] = keys, np.full((len(keys), self.group.size), np.nan)
+        return self.derived["implied"]  # type: ignore[no-any-return]
+
+
+def edge_namer(keys: Array, first: int = 0) -> Callable[[int], str]:
+    def name(row: int) -> str:
+        start, end = keys[row]
+        return f"edge {first + row} ({start} → {end})" if start != end else f"edge {first + row} (on pose {end})"
+
+    return name
+
+
+def _twice(keys: Any) -> Array:
+    return np.repeat(as_keys(keys, "keys")[:, None], 2, axis=1)
+
+
+def _lookup(keys: Array) -> tuple[Array | None, Array]:
+    """The sorting order (None for consecutive keys, which need no search) and the sorted keys."""
+    if not len(keys):
+        raise InputError("the graph has no poses")
+    if (keys[1:] - keys[:-1] == 1).all():
+        return None, keys
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    refuse_rows(ordered[1:] == ordered[:-1], lambda row: f"pose {ordered[row]}", "its key was added twice")
+    return order, ordered
