@@ -7,10 +7,12 @@ if TYPE_CHECKING:
     from robokit_ros.errors import BackendError, InputError, NodeError, OptionError, RobokitError
     from robokit_ros.ik.robot import Robot
     from robokit_ros.ik.solver import IKSolver
+    from robokit_ros.ik.tracker import Tracker
     from robokit_ros.lie.groups import SE2, SE3, SO3
     from robokit_ros.optimizers.problem import Problem, Variable
     from robokit_ros.optimizers.status import Status
     from robokit_ros.pose_graph.graph import PoseGraph
+    from robokit_ros.pose_graph.live import LiveGraph
     from robokit_ros.pose_graph.solve import optimize_graphs
 
 # Loaded on first use, so that `robokit-ros --help` does not wait for Numba.
@@ -18,10 +20,12 @@ _MODULES = {
     "errors": ("BackendError", "InputError", "NodeError", "OptionError", "RobokitError"),
     "ik.robot": ("Robot",),
     "ik.solver": ("IKSolver",),
+    "ik.tracker": ("Tracker",),
     "lie.groups": ("SE2", "SE3", "SO3"),
     "optimizers.problem": ("Problem", "Variable"),
     "optimizers.status": ("Status",),
     "pose_graph.graph": ("PoseGraph",),
+    "pose_graph.live": ("LiveGraph",),
     "pose_graph.solve": ("optimize_graphs",),
 }
 __all__ = [
@@ -31,6 +35,7 @@ __all__ = [
     "BackendError",
     "IKSolver",
     "InputError",
+    "LiveGraph",
     "NodeError",
     "OptionError",
     "PoseGraph",
@@ -38,6 +43,7 @@ __all__ = [
     "RobokitError",
     "Robot",
     "Status",
+    "Tracker",
     "Variable",
     "optimize_graphs",
 ]

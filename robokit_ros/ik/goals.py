@@ -6,15 +6,25 @@ from typing import Any
 import numpy as np
 
 from robokit_ros.errors import InputError, unknown_name
-from robokit_ros.inputs import as_rows
+from robokit_ros.inputs import as_floats, as_rows
 from robokit_ros.lanes.jit import Array
+from robokit_ros.lanes.primitives import namespace
 from robokit_ros.lie import se3
 from robokit_ros.lie.space import Numbers
 
 AXES = ("x", "y", "z", "rx", "ry", "rz")
-POSITION_ONLY = AXES[3:]
 
 FreeAxes = str | Iterable[str] | Mapping[str, str | Iterable[str]]
+
+
+def shaped_targets(targets: Any, tips: int) -> Array:
+    """(B, tips, 7), as an array or as the tensor that it was."""
+    if type(targets) is not np.ndarray and namespace(targets) is np:
+        targets = as_floats(targets, "targets")
+    shape = targets.shape
+    if (tips == 1 and shape[-1:] == (7,) and len(shape) <= 2) or (shape[-2:] == (tips, 7) and len(shape) <= 3):
+        return targets.reshape(-1, tips, 7)
+    raise InputError(f"targets must have shape (B, {tips}, 7), as x y z qx qy qz qw, got {tuple(shape)}")
 
 
 def tool_points(tips: Sequence[str], tool: Any) -> dict[str, Numbers]:

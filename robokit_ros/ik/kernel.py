@@ -16,6 +16,7 @@ from robokit_ros.ik.schedule import (
     ITERATIONS,
     INTERRUPTION,
     IS_NEW,
+    KEEPS_ALL,
     NEXT_STRAND,
     NOTE_COUNT,
     PATIENCE,
@@ -63,7 +64,8 @@ def ik_kernel(optimizer: str) -> Kernel:
         packed_settings: Array,
     ) -> None:
         settings = unpack_settings(packed_settings)
-        job = Job(targets, seeds, joints, restarts, policy, results, counters, len(results) // len(targets))
+        racers, keeps_all = len(results) // len(targets), int(policy[KEEPS_ALL]) != 0
+        job = Job(targets, seeds, joints, restarts, policy, results, counters, racers, keeps_all)
         notes, space = take_vector(space, NOTE_COUNT)
         problem, space = ik_problem.create(space, geometry, structure, goals, len(joints))
         _solve(job, problem, method.create(space, len(joints), settings), settings, notes, traces)

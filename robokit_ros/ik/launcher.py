@@ -26,11 +26,10 @@ _SEED_PATIENCE_FACTOR = 4  # the caller's seed is worth more than a random one
 
 
 class Launcher:
-    def __init__(
-        self, chains: Chains, weights: Array, options: IKOptions, backend: Backend, max_step: Array | None = None
-    ) -> None:
-        """`weights` is (tips, 6), zero for a free axis. `max_step` bounds each joint's distance from its seed."""
+    def __init__(self, chains: Chains, weights: Array, options: IKOptions, backend: Backend, keeps_all: bool) -> None:
+        """`weights` is (tips, 6), zero for a free axis. With `keeps_all`, every attempt gets a row of results."""
         self.backend, self.options, self.kernel = backend, options, ik_kernel(options.optimizer)
+        self.keeps_all, self.joints = keeps_all, _joint_table(chains, backend.dtype)
         geometry, structure = chains.tables()
         dof, tips = len(chains.variables), len(chains.segments)
         self.rows = memory_rows(options.optimizer, options.history_size, dof, tips, len(structure))
@@ -47,24 +46,38 @@ class Launcher:
         self.no_traces = backend.empty(0, 0, 0)
         self.tables = {
             is_seeded: (
-                backend.asarray(_joint_table(chains, max_step, backend.dtype)),
+                backend.asarray(self.joints),
                 backend.asarray(geometry),
                 backend.asarray(structure, "int32"),
                 backend.asarray(_goal_table(chains, weights)),
                 backend.asarray(restarts),
-                backend.asarray(_policy(chains, options, backend.dtype, is_seeded)),
+                backend.asarray(np.append(_policy(chains, options, backend.dtype, is_seeded), keeps_all)),
                 backend.asarray(settings),
             )
             for is_seeded in (False, True)
         }
 
-    def launch(self, targets: Array, seeds: Array | None, watch: Watch | None = None) -> tuple[Array, Array | None]:
-        """The rows of results for (B, tips, 7) targets, and their traces if the options ask for them."""
+    def launch(
+        self, targets: Array, seeds: Array | None, watch: Watch | None = None, max_step: Array | None = None
+    ) -> tuple[Array, Array | None]:
+        """The rows of results for (B, tips, 7) targets, and their traces if the options ask for them.
+
+        `max_step` bounds each joint's distance from its seed.
+        """
         backend, count = self.backend, len(targets)
-        racers = max(1, min(backend.lane_capacity // max(count, 1), self.max_racers))
+        racers = (
+            self.options.max_attempts
+            if self.keeps_all
+            else min(backend.lane_capacity // (count or 1), self.max_racers) or 1
+        )
         results = backend.empty(count * racers, self.columns)
         traces = self._traces(count) if self.options.trace else self.no_traces
         tables = self.tables[seeds is not None]
+        if max_step is not None:
+            joints = self.joints.copy()
+            joints[:, : schedule.LOWER] = joints[:, schedule.LOWER : schedule.PERIOD]
+            joints[:, schedule.PERIOD], joints[:, schedule.MAX_STEP] = 0.0, max_step
+            tables = (backend.asarray(joints), *tables[1:])
         seeds = self.default_seed if seeds is None else seeds
         if 0 < count <= _MAX_LAUNCH:
             self._run(targets, seeds, results, traces, tables, watch)
@@ -74,7 +87,7 @@ class Launcher:
                 self._run(
                     targets[part], seeds[part] if len(seeds) > 1 else seeds, results[part], traces[part], tables, watch
                 )
-        return results[::racers], traces if self.options.trace else None
+        return results if self.keeps_all else results[::racers], traces if self.options.trace else None
 
     def _run(
         self,
@@ -105,15 +118,14 @@ class Launcher:
         return self.backend.zeros(*shape)
 
 
-def _joint_table(chains: Chains, max_step: Array | None, dtype: str) -> Array:
+def _joint_table(chains: Chains, dtype: str) -> Array:
     rows = []
-    for index, variable in enumerate(chains.variables.values()):
+    for variable in chains.variables.values():
         lower, upper = _rounded_inward(variable.lower, variable.upper, dtype)
-        step = math.inf if max_step is None else max_step[index]
         # A joint with a full turn of room is solved without limits, and then turned back inside them.
-        turns_freely = variable.is_periodic and upper - lower >= TURN and step == math.inf
+        turns_freely = variable.is_periodic and upper - lower >= TURN
         solve_bounds = (-math.inf, math.inf) if turns_freely else (lower, upper)
-        rows.append((*solve_bounds, lower, upper, TURN * turns_freely, step))
+        rows.append((*solve_bounds, lower, upper, TURN * turns_freely, math.inf))
     return np.array(rows)
 
 

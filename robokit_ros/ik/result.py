@@ -10,18 +10,22 @@ from robokit_ros.ik import schedule
 from robokit_ros.ik.problem import ROTATION_WEIGHT
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import namespace
+from robokit_ros.lie.groups import SE3, spatial
 from robokit_ros.optimizers.status import CONVERGED_TOLERANCE
 from robokit_ros.optimizers.summary import Summary
+
+_AT_LIMIT = 1e-6
 
 
 def to_host(array: Array) -> Array:
     return array if isinstance(array, np.ndarray) else array.cpu().numpy()
 
 
-@dataclass
+@dataclass(repr=False)
 class IKResult:
-    """One row per target. A failed row holds the closest configuration found, which must not be executed.
+    """One row per target; `solve_distinct` and `solve_sequences` add an axis.
 
+    A failed row holds the closest configuration found, which must not be executed.
     The fields are views of one table, made when asked for, because a solve can take less time than slicing it.
     """
 
@@ -29,50 +33,81 @@ class IKResult:
     table: Array  # the columns of `schedule`
     solve_time: float
     description: dict[str, str]
+    solver: Any  # for the fields that need the robot; a client fills those in from the node's reply instead
     traces: Any = None
+    base_poses: Array = None  # with a free base: (B, 7), or (B, 3) if it is planar
 
     @property
     def positions(self) -> Array:
         """(B, dof), in the order of `joint_names`, always within the limits."""
-        return self.table[:, schedule.POSITIONS :]
+        return self.table[..., schedule.POSITIONS :]
 
     @property
     def success(self) -> Array:
         """(B,) whether forward kinematics of `positions` is within the tolerances."""
-        return self.table[:, schedule.STATUS] == CONVERGED_TOLERANCE
+        return self.table[..., schedule.STATUS] == CONVERGED_TOLERANCE
 
     @property
     def position_error(self) -> Array:
         """(B,) metres, of the worst tip."""
-        return self.table[:, schedule.POSITION_ERROR] ** 0.5
+        return self.table[..., schedule.POSITION_ERROR] ** 0.5
 
     @property
     def orientation_error(self) -> Array:
         """(B,) radians, of the worst tip."""
-        sine = self.table[:, schedule.ORIENTATION_ERROR] ** 0.5 / (2.0 * ROTATION_WEIGHT)
+        sine = self.table[..., schedule.ORIENTATION_ERROR] ** 0.5 / (2.0 * ROTATION_WEIGHT)
         return 2.0 * namespace(sine).arcsin(sine.clip(max=1.0))
 
     @property
     def out_of_reach(self) -> Array:
         """(B,) whether the target is provably farther away than the links are long."""
-        return self.table[:, schedule.OUT_OF_REACH] > 0
+        return self.table[..., schedule.OUT_OF_REACH] > 0
 
     @property
     def attempt(self) -> Array:
         """(B,) which seed led to the result; 0 is the caller's."""
-        return to_host(self.table[:, schedule.ATTEMPT]).astype(np.int64)
+        return to_host(self.table[..., schedule.ATTEMPT]).astype(np.int64)
+
+    @functools.cached_property
+    def at_limit(self) -> Array:
+        """(B, dof) NumPy: the joints that rest on a limit, which is often why a target failed."""
+        return self._margins() <= _AT_LIMIT
+
+    @functools.cached_property
+    def limit_margin(self) -> Array:
+        """(B,) NumPy: the least distance of a joint that is not locked from its limits."""
+        return self._margins().min(axis=-1, where=self.solver.lower < self.solver.upper, initial=np.inf)
+
+    def _margins(self) -> Array:
+        positions = to_host(self.positions)
+        return np.minimum(positions - self.solver.lower, self.solver.upper - positions)
+
+    @functools.cached_property
+    def tip_poses(self) -> Array:
+        """(B, tips, 7) where the tool points really are, in the frame of the targets."""
+        poses = self.solver.forward(self.positions.reshape(-1, len(self.joint_names)))
+        poses = poses.reshape(*self.table.shape[:-1], *poses.shape[1:])
+        return poses if self.base_poses is None else SE3.compose(spatial(to_host(self.base_poses))[..., None, :], poses)
+
+    @functools.cached_property
+    def manipulability(self) -> Array:
+        """(B,) NumPy: the product of the singular values of the Jacobian over the joints that can move."""
+        positions = np.nan_to_num(to_host(self.positions)).reshape(-1, len(self.joint_names))
+        jacobians = self.solver.jacobian(positions)[..., self.solver.lower < self.solver.upper]
+        stacked = jacobians.reshape(len(positions), 6 * jacobians.shape[1], jacobians.shape[-1])
+        return np.linalg.svd(stacked, compute_uv=False).prod(axis=-1).reshape(self.table.shape[:-1])
 
     @functools.cached_property
     def summary(self) -> Summary:
         """In NumPy arrays. Iterations and trace are those of the descent that gave the result."""
-        table = to_host(self.table[:, : schedule.POSITIONS]).astype(float, copy=False)
-        iterations = table[:, schedule.ITERATIONS].astype(np.int64)
+        table = to_host(self.table[..., : schedule.POSITIONS]).astype(float, copy=False)
+        iterations = table[..., schedule.ITERATIONS].astype(np.int64)
         trace = None
         if self.traces is not None:
             trace = [to_host(rows[: count + 1]) for rows, count in zip(self.traces, iterations, strict=True)]
         columns = (schedule.INITIAL_COST, schedule.COST, schedule.GRADIENT_NORM, schedule.DAMPING)
-        initial_cost, final_cost, gradient_norm, damping = (table[:, column] for column in columns)
-        status = table[:, schedule.STATUS].astype(np.uint8)
+        initial_cost, final_cost, gradient_norm, damping = (table[..., column] for column in columns)
+        status = table[..., schedule.STATUS].astype(np.uint8)
         return Summary(
             status,
             iterations,

@@ -28,7 +28,7 @@ NEXT_STRAND, INTERRUPTION, COUNTER_COUNT = 0, 16, 32  # on separate cache lines
 SOLVE_LOWER, SOLVE_UPPER, LOWER, UPPER, PERIOD, MAX_STEP, JOINT_COLUMNS = range(7)
 # The policy.
 POSITION_TOLERANCE, ORIENTATION_TOLERANCE, ROUNDING, LEVER = range(4)
-DAMPING_PER_COST, SLOW_RATIO, SEED_PATIENCE, RESTART_PATIENCE = range(4, 8)
+DAMPING_PER_COST, SLOW_RATIO, SEED_PATIENCE, RESTART_PATIENCE, KEEPS_ALL = range(4, 9)
 
 _ATTEMPTS_BEYOND_REACH = 8  # enough to find the closest pose
 
@@ -42,6 +42,7 @@ class Job(NamedTuple):
     results: Array  # (B·racers, columns)
     counters: Array
     racers: int
+    keeps_all: bool  # the strands do not race: each one's result is wanted
 
 
 @shared
@@ -100,7 +101,7 @@ def start_strand(job: Job, problem: IKProblem, notes: Vector, lane: int, strand:
         limit = min(limit, _ATTEMPTS_BEYOND_REACH)
     notes[STRAND], notes[ATTEMPT], notes[ATTEMPT_LIMIT] = strand, attempt, limit
     row = job.results[strand]
-    row[STATUS], row[COST], row[ATTEMPT] = 0, math.inf, -1
+    row[STATUS], row[COST], row[ATTEMPT] = NO_PROGRESS, math.inf, -1
     if not any_of(is_finite(poison)):
         row[STATUS], row[ITERATIONS], row[OUT_OF_REACH] = INVALID_INPUT, 0, 0
         for column in (COST, GRADIENT_NORM, DAMPING, POSITION_ERROR, ORIENTATION_ERROR, INITIAL_COST):
@@ -158,7 +159,7 @@ def continue_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> b
         _record(job, problem, notes, lane, strand)
         if not is_polish:
             job.results[strand, ATTEMPT] = attempt
-    if solved and job.racers > 1 and not is_polish:
+    if solved and job.racers > 1 and not is_polish and not job.keeps_all:
         atomic_max(job.counters, _race_counter(strand // job.racers), len(job.restarts) + 1 - attempt)
     return not solved and _start_attempt(job, problem, notes, lane, attempt + job.racers)
 
@@ -166,6 +167,8 @@ def continue_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> b
 @shared
 def end_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> bool:
     """The last strand of a target moves the best row to the first. True if it goes on to polish that."""
+    if job.keeps_all:
+        return False
     target = int(number(notes[STRAND])) // job.racers
     first, results = target * job.racers, job.results
     is_polished = int(number(notes[ATTEMPT])) > len(job.restarts)

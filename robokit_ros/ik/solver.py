@@ -2,39 +2,30 @@
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from robokit_ros.backends.base import Backend
-from robokit_ros.backends.registry import select_backend
 from robokit_ros.errors import InputError
-from robokit_ros.ik import schedule
 from robokit_ros.ik.chains import build_chains
-from robokit_ros.ik.goals import FreeAxes, axis_weights, tool_points
-from robokit_ros.ik.kinematics import forward_kernel
-from robokit_ros.ik.launcher import Launcher
+from robokit_ros.ik.core import ChainSolver
+from robokit_ros.ik.free_base import FreeBase
+from robokit_ros.ik.goals import FreeAxes, axis_weights, shaped_targets, tool_points
+from robokit_ros.ik.modes import Search
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.ik.result import IKResult
 from robokit_ros.ik.robot import Robot
+from robokit_ros.ik.schedule import POSITIONS
 from robokit_ros.inputs import as_floats
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import namespace
-from robokit_ros.optimizers.driver import describe
+from robokit_ros.lie.groups import SE3
 from robokit_ros.optimizers.watch import Watch
+from robokit_ros.options import Spec
 
-_GPU_BATCH = 2048  # targets from which `auto` prefers a GPU
-_MAX_PLANS = 32
-
-
-class _Plan(NamedTuple):
-    """Everything that follows from a set of options."""
-
-    options: IKOptions
-    backend: Backend
-    description: dict[str, str]
-    branches: list[tuple[list[int], list[int], Launcher]]  # tips, joints, and their launcher
+_COUNT = Spec(int, "", minimum=1, maximum=256)
+_SEPARATION = Spec(float, "", minimum=0, exclusive=True)
 
 
 class IKSolver:
@@ -42,7 +33,8 @@ class IKSolver:
 
     `tool` is the pose of the tool point in its tip's frame, (7,) or (tips, 7). `free_axes` names the axes of
     the target's frame that are left free (`x y z rx ry rz`), for all tips or by tip. `locked` holds joints
-    at given positions. Other keywords are `IKOptions`.
+    at given positions. With `free_base` ("planar" or "spatial") targets are in the world, and the pose of
+    `base` is solved for too. Other keywords are `IKOptions`; each solve takes them as well, and `cancel`.
     """
 
     def __init__(
@@ -54,49 +46,95 @@ class IKSolver:
         tool: Any = None,
         free_axes: FreeAxes = (),
         locked: Mapping[str, float] | None = None,
+        free_base: str | None = None,
         **options: Any,
     ) -> None:
         self.robot, self.base, self.tips = robot, base, (tips,) if isinstance(tips, str) else tuple(tips)
         self.options = IKOptions().updated(options)
-        self._chains = build_chains(robot, base, tool_points(self.tips, tool), locked or {}, [])
-        self._weights = axis_weights(self.tips, free_axes)
-        self.joint_names = tuple(self._chains.variables)
-        limits = np.array([(v.lower, v.upper, v.velocity) for v in self._chains.variables.values()])
-        self.lower, self.upper, self.velocity_limits = limits.reshape(-1, 3).T
-        self._tables = self._chains.tables()
-        self._plans: dict[Any, _Plan] = {}
+        self.free_base = FreeBase(free_base) if free_base else None
+        base_joints = self.free_base.joints if self.free_base else []
+        chains = build_chains(robot, base, tool_points(self.tips, tool), locked or {}, base_joints)
+        self.core = ChainSolver(chains, self.tips, axis_weights(self.tips, free_axes), self.options)
+        self._joints = joints = slice(len(base_joints), None)
+        self.joint_names = tuple(chains.variables)[joints]
+        self.lower, self.upper = self.core.lower[joints], self.core.upper[joints]
+        self.velocity_limits = self.core.velocity_limits[joints]
 
     def solve(
-        self, targets: Any, seed: Any = None, *, cancel: threading.Event | None = None, **options: Any
+        self,
+        targets: Any,
+        seed: Any = None,
+        *,
+        posture: Any = None,
+        base_seed: Any = None,
+        cancel: threading.Event | None = None,
+        **options: Any,
     ) -> IKResult:
-        """Solve (B, tips, 7) poses in the base frame; with one tip also (B, 7) or (7,).
+        """Find any solution for (B, tips, 7) poses in the base frame; with one tip also (B, 7) or (7,).
 
         `seed` is (dof,), (B, dof) or a mapping from joint names; by default the middle of the limits.
-        Keywords override the solver's options for this call.
+        `posture`, in the same forms, is approached as far as the goal leaves room.
         """
+        if posture is not None:
+            return self._search(
+                lambda search, targets, seeds: search.with_posture(
+                    targets, seeds, self._variable_rows(posture, "posture", len(seeds))
+                ),
+                targets,
+                posture if seed is None else seed,
+                base_seed=base_seed,
+                cancel=cancel,
+                **options,
+            )
+        if self.free_base or base_seed is not None:
+            return self._search(Search.any, targets, seed, base_seed=base_seed, cancel=cancel, **options)
         started = time.perf_counter()
-        is_tensor = type(targets) is not np.ndarray and namespace(targets) is not np
-        targets = self._shaped_targets(targets if is_tensor else as_floats(targets, "targets"))
-        plan = self._plan(options, targets, is_tensor)
-        backend, time_limit = plan.backend, plan.options.time_limit
-        watch = Watch(time_limit, cancel) if time_limit or cancel else None
-        with backend.solving():
-            seeds = None if seed is None else backend.asarray(self.joint_rows(seed, "seed", len(targets)))
-            if len(plan.branches) == 1:
-                table, traces = plan.branches[0][2].launch(backend.asarray(targets), seeds, watch)
-            else:
-                table, traces = self._solve_branches(plan, backend.asarray(targets), seeds, watch)
-            if not is_tensor and backend.xp is not np:
-                table = self._on_host(backend, table)
-        return IKResult(self.joint_names, table, time.perf_counter() - started, plan.description, traces)
+        targets = shaped_targets(targets, len(self.tips))
+        plan = self.core.plan(options, targets)
+        watch = Watch(plan.options.time_limit, cancel) if plan.options.time_limit or cancel else None
+        seeds = None if seed is None else self.joint_rows(seed, "seed", len(targets))
+        table, traces = self.core.run(plan, targets, seeds, watch)
+        return IKResult(self.joint_names, table, time.perf_counter() - started, plan.description, self, traces)
+
+    def solve_nearest(self, targets: Any, seed: Any = None, **options: Any) -> IKResult:
+        """Of the solutions from many starts, the one nearest the seed."""
+        return self._search(Search.nearest, targets, seed, **options)
+
+    def solve_distinct(
+        self, targets: Any, count: int, seed: Any = None, separation: float = 0.1, **options: Any
+    ) -> IKResult:
+        """Up to `count` solutions per target, nearest first, as (B, count) rows of which `success` marks the real.
+
+        Any two differ by at least `separation` in some joint.
+        """
+        limits = _COUNT.checked("count", count), _SEPARATION.checked("separation", separation)
+        return self._search(lambda search, *batch: search.distinct(*batch, *limits), targets, seed, **options)
+
+    def solve_sequences(self, waypoints: Any, max_step: Any = 0.5, seed: Any = None, **options: Any) -> IKResult:
+        """Solve (B, W, tips, 7) or (B, W, 7) waypoints so that no joint moves more than `max_step` between two.
+
+        The rows are (B, W). A sequence can be executed if `success.all(axis=1)`.
+        """
+        shape, steps = np.shape(waypoints), as_floats(max_step, "max_step")
+        if not (shape[2:] == (len(self.tips), 7) or (shape[2:] == (7,) and len(self.tips) == 1)) or not shape[1]:
+            raise InputError(f"waypoints must have shape (B, W, {len(self.tips)}, 7), got {tuple(shape)}")
+        if steps.shape not in [(), self.lower.shape] or not (steps > 0).all():
+            raise InputError(f"max_step must be a positive number, or one for each of {len(self.lower)} joints")
+        all_steps = np.full(len(self.core.lower), steps.max())
+        all_steps[self._joints] = steps
+
+        def follow(search: Search, targets: Array, seeds: Array) -> Array:
+            return search.sequences(targets.reshape(*shape[:2], len(self.tips), 7), seeds, all_steps)
+
+        return self._search(follow, waypoints, seed, is_sequence=True, **options)
 
     def forward(self, positions: Any) -> Array:
         """The (B, tips, 7) poses of the tool points in the base frame, for (dof,) or (B, dof) positions."""
-        return self._kinematics(positions, with_jacobians=False)[0]
+        return self.core.kinematics(self._kinematic_rows(positions))[0]
 
     def jacobian(self, positions: Any) -> Array:
         """(B, tips, 6, dof): each tool point's linear and angular velocity in the base frame, per joint speed."""
-        return self._kinematics(positions, with_jacobians=True)[1].swapaxes(-1, -2)
+        return self.core.kinematics(self._kinematic_rows(positions), True)[1].swapaxes(-1, -2)[..., self._joints]
 
     def joint_rows(self, values: Any, name: str, count: int | None = None) -> Array:
         """Joint values as (1, dof) or (count, dof). A mapping may be in any order and name other joints too."""
@@ -112,72 +150,53 @@ class IKSolver:
             raise InputError(f"{name} must have shape ({dof},) or ({count or 'B'}, {dof}), got {tuple(values.shape)}")
         return rows
 
-    def _shaped_targets(self, targets: Array) -> Array:
-        shape, tips = targets.shape, len(self.tips)
-        if shape[-2:] == (tips, 7) and len(shape) <= 3 or (tips == 1 and shape[-1:] == (7,) and len(shape) <= 2):
-            return targets.reshape(-1, tips, 7)
-        raise InputError(f"targets must have shape (B, {tips}, 7), as x y z qx qy qz qw, got {tuple(shape)}")
-
-    def _plan(self, changes: Mapping[str, Any], targets: Array, is_tensor: bool) -> _Plan:
-        suits_gpu = len(targets) >= _GPU_BATCH
-        key = (repr(changes) if changes else "", targets.device if is_tensor else None, suits_gpu)
-        plan = self._plans.get(key)
-        if plan is None:
-            options = self.options.updated(changes)
-            plan = self._make_plan(options, select_backend(options, targets, suits_gpu))
-            if len(self._plans) >= _MAX_PLANS:
-                self._plans.clear()
-            self._plans[key] = plan
-        return plan
-
-    def _make_plan(self, options: IKOptions, backend: Backend) -> _Plan:
-        branches = []
-        for tips in self._chains.independent_tips():
-            chains = self._chains.subset(tips)
-            if not chains.variables:
-                raise InputError(f"no joint moves link {self.tips[tips[0]]!r} relative to {self.base!r}")
-            joints = [self.joint_names.index(name) for name in chains.variables]
-            branches.append((tips, joints, Launcher(chains, self._weights[tips], options, backend)))
-        return _Plan(options, backend, describe(options, backend), branches)
-
-    def _solve_branches(
-        self, plan: _Plan, targets: Array, seeds: Array | None, watch: Watch | None
-    ) -> tuple[Array, Any]:
-        """Branches that share no joint restart on their own, and their rows are merged."""
-        backend = plan.backend
-        table = backend.zeros(len(targets), schedule.POSITIONS + len(self.joint_names))
-        costs, histories = [schedule.COST, schedule.INITIAL_COST], []
-        for tips, joints, launcher in plan.branches:
-            own_seeds = None if seeds is None else backend.asarray(seeds[:, joints])
-            rows, traces = launcher.launch(backend.asarray(targets[:, tips]), own_seeds, watch)
-            total_costs = table[:, costs] + rows[:, costs]
-            # Every failure's status is above success's, so the worst of each column is its largest.
-            head = slice(schedule.POSITIONS)
-            table[:, head] = backend.xp.maximum(table[:, head], rows[:, head])
-            table[:, costs] = total_costs
-            table[:, [schedule.POSITIONS + joint for joint in joints]] = rows[:, schedule.POSITIONS :]
-            if traces is not None:
-                last = backend.to_numpy(rows[:, schedule.ITERATIONS]).astype(int)
-                held = np.minimum(np.arange(traces.shape[1]), last[:, None])
-                histories.append(np.take_along_axis(backend.to_numpy(traces), held[..., None], 1))
-        if not histories:
-            return table, None
-        return table, np.concatenate([np.sum(histories, 0)[..., :1], np.max(histories, 0)[..., 1:]], -1)
-
-    def _on_host(self, backend: Backend, table: Array) -> Array:
-        table = backend.to_numpy(table).astype(float, copy=False)
-        # float32 has no number between limits that are equal.
-        np.clip(table[:, schedule.POSITIONS :], self.lower, self.upper, out=table[:, schedule.POSITIONS :])
-        return table
-
-    def _kinematics(self, positions: Any, with_jacobians: bool) -> tuple[Array, Array]:
+    def _kinematic_rows(self, positions: Any) -> Array:
         rows = self.joint_rows(positions, "positions")
-        backend = select_backend(_KINEMATICS_OPTIONS, rows)
-        poses = backend.empty(len(rows), len(self.tips), 7)
-        jacobians = backend.zeros(len(rows) * with_jacobians, len(self.tips), len(self.joint_names), 6)
-        geometry, structure = backend.asarray(self._tables[0]), backend.asarray(self._tables[1], "int32")
-        backend.for_each(forward_kernel, len(rows), backend.asarray(rows), geometry, structure, poses, jacobians)
-        return poses, jacobians
+        return self._variable_rows(rows, "positions", len(rows)) if self.free_base else rows
 
+    def _variable_rows(self, joints: Any, name: str, count: int) -> Array:
+        rows = np.tile(self.core.middle, (count, 1))
+        if joints is not None:
+            rows[:, self._joints] = as_floats(self.joint_rows(joints, name, count), name)
+        return rows
 
-_KINEMATICS_OPTIONS = IKOptions(backend="auto")
+    @np.errstate(all="ignore")  # a bad target is its own row's status
+    def _search(
+        self,
+        method: Callable[..., Array],
+        given: Any,
+        seed: Any,
+        *,
+        is_sequence: bool = False,
+        base_seed: Any = None,
+        cancel: threading.Event | None = None,
+        **options: Any,
+    ) -> IKResult:
+        """Run one of the searches, on the host and relative to the base's seed."""
+        started, tips = time.perf_counter(), len(self.tips)
+        targets = as_floats(given, "targets")
+        waypoint_count = targets.shape[1] if is_sequence else 1
+        targets = shaped_targets(targets.reshape(-1, tips, 7) if is_sequence else targets, tips)
+        count, plan = len(targets) // waypoint_count, self.core.plan(options, targets)
+        if self.free_base:
+            frames = self.free_base.seed_poses(
+                base_seed, targets[::waypoint_count], self.core.kinematics(self.core.middle[None])[0]
+            )
+            targets = SE3.between(np.repeat(frames, waypoint_count, axis=0)[:, None], targets)
+        elif base_seed is not None:
+            raise InputError("base_seed needs a solver with a free_base")
+        watch = Watch(plan.options.time_limit, cancel) if plan.options.time_limit or cancel else None
+        table = method(Search(self.core, options, watch), targets, self._variable_rows(seed, "seed", count))
+
+        base_poses = None
+        if self.free_base:
+            offsets = slice(POSITIONS, POSITIONS + self._joints.start)
+            base_poses = self.free_base.poses(frames if table.ndim == 2 else frames[:, None], table[..., offsets])
+            table = np.delete(table, offsets, axis=-1)
+        if namespace(given) is not np:
+            table, base_poses = (
+                a if a is None else namespace(given).as_tensor(a, device=given.device) for a in (table, base_poses)
+            )
+        return IKResult(
+            self.joint_names, table, time.perf_counter() - started, plan.description, self, None, base_poses
+        )

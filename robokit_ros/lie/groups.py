@@ -91,3 +91,18 @@ class Group:
 SO3 = Group("SO3", so3, point_size=3)
 SE2 = Group("SE2", se2, point_size=2)
 SE3 = Group("SE3", se3, point_size=3)
+
+
+def spatial(poses: Array) -> Array:
+    """NumPy poses as SE(3), from planar ones too."""
+    if poses.shape[-1] == SE3.size:
+        return poses
+    return np.concatenate(
+        [poses[..., :2], np.zeros_like(poses[..., 2:]), SO3.exp(poses[..., 2:] * [0.0, 0.0, 1.0])], -1
+    )
+
+
+def from_euler(angles: Array) -> Array:
+    """Quaternions from NumPy roll, pitch and yaw about fixed axes."""
+    roll, pitch, yaw = (SO3.exp(angles[..., axis, None] * np.eye(3)[axis]) for axis in range(3))
+    return SO3.compose(yaw, SO3.compose(pitch, roll))

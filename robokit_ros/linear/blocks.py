@@ -27,20 +27,20 @@ def put(values: Array, offset: int, value: float) -> None:
 
 @shared
 def add_product(
-    target: Array, at: int, sign: float, source: Array, left: int, right: int, depth: int, shape: Shape
+    target: Array, at: int, sign: float, a: Array, left: int, b: Array, right: int, depth: int, shape: Shape
 ) -> None:
     """Add sign·A·Bᵀ to a block, where A and B are runs of `depth` columns. Nearly all flops are here."""
     size = len(shape)
-    c0 = c1 = c2 = c3 = c4 = c5 = full_like(load(source, left, shape), 0.0)
+    c0 = c1 = c2 = c3 = c4 = c5 = full_like(load(a, left, shape), 0.0)
     for k in range(0, depth * size, size):
-        column = load(source, left + k, shape)
-        c0 += column * get(source, right + k)
-        c1 += column * get(source, right + k + 1)
-        c2 += column * get(source, right + k + 2)
+        column = load(a, left + k, shape)
+        c0 += column * get(b, right + k)
+        c1 += column * get(b, right + k + 1)
+        c2 += column * get(b, right + k + 2)
         if size == 6:
-            c3 += column * get(source, right + k + 3)
-            c4 += column * get(source, right + k + 4)
-            c5 += column * get(source, right + k + 5)
+            c3 += column * get(b, right + k + 3)
+            c4 += column * get(b, right + k + 4)
+            c5 += column * get(b, right + k + 5)
     store(target, at, load(target, at, shape) + sign * c0, shape)
     store(target, at + size, load(target, at + size, shape) + sign * c1, shape)
     store(target, at + 2 * size, load(target, at + 2 * size, shape) + sign * c2, shape)
@@ -67,14 +67,14 @@ def factor_block(values: Array, at: int, shape: Shape) -> None:
 
 
 @shared
-def divide_block(values: Array, at: int, factor: int, shape: Shape) -> None:
+def divide_block(target: Array, at: int, values: Array, factor: int, shape: Shape) -> None:
     """Multiply a block from the right by the inverse transpose of a factored block."""
     size = len(shape)
     for j in range(size):
-        column = load(values, at + j * size, shape)
+        column = load(target, at + j * size, shape)
         for k in range(j):
-            column -= load(values, at + k * size, shape) * get(values, factor + k * size + j)
-        store(values, at + j * size, column * get(values, factor + j * size + j), shape)
+            column -= load(target, at + k * size, shape) * get(values, factor + k * size + j)
+        store(target, at + j * size, column * get(values, factor + j * size + j), shape)
 
 
 @shared

@@ -36,14 +36,14 @@ class SparseCholesky:
         self.values = np.empty(analysis.panel_starts[-1] * block_size**2)
         heights = np.diff(analysis.row_starts)
         work = (np.diff(analysis.panel_starts) * (heights + 8.0)) * block_size**3
-        self._threads = max(1, min(threads, int(work.sum() / _FLOPS_PER_THREAD)))
-        self._tasks = _plan_tasks(analysis.parents, work, self._threads)
+        self.threads = max(1, min(threads, int(work.sum() / _FLOPS_PER_THREAD)))
+        self._tasks = _plan_tasks(analysis.parents, work, self.threads)
 
     def factor(self, jacobians: Array, diagonal: Array) -> None:
         """Factor JᵀJ + diag(diagonal), for (F, 2, b, b) Jacobians and a (variables, b) diagonal."""
         progress = np.zeros(len(self.analysis.parents) + 1, np.int32)
         arguments = (self.analysis, self._tasks, progress, jacobians.reshape(-1), diagonal, self.values, self.shape)
-        share_work(lambda: _factor(*arguments), self._threads)
+        share_work(lambda: _factor(*arguments), self.threads)
 
     def solve(self, right_side: Array) -> Array:
         """Solve for a (variables, b) vector. A part of the graph that failed to factor comes out as NaN."""
@@ -93,7 +93,17 @@ def _assemble(
             for other in (end, end ^ 1):
                 row = analysis.end_columns[other]
                 if row >= column:
-                    add_product(values, row_offsets[row] + shift, 1.0, jacobians, other * area, end * area, size, shape)
+                    add_product(
+                        values,
+                        row_offsets[row] + shift,
+                        1.0,
+                        jacobians,
+                        other * area,
+                        jacobians,
+                        end * area,
+                        size,
+                        shape,
+                    )
 
 
 @shared
@@ -108,7 +118,15 @@ def _apply_update(analysis: Analysis, node: int, update: int, row_offsets: Array
         for j in range(first, min(i + 1, end)):
             at = target + get(analysis.rows, rows + j) * area
             add_product(
-                values, at, -1.0, values, panel + i * width * area, panel + j * width * area, width * size, shape
+                values,
+                at,
+                -1.0,
+                values,
+                panel + i * width * area,
+                values,
+                panel + j * width * area,
+                width * size,
+                shape,
             )
 
 
@@ -120,10 +138,10 @@ def _factor_panel(values: Array, panel: int, width: int, height: int, shape: Sha
         for i in range(j, height):
             row = panel + i * width * area
             if j > 0:
-                add_product(values, row + j * area, -1.0, values, row, pivot_row, j * size, shape)
+                add_product(values, row + j * area, -1.0, values, row, values, pivot_row, j * size, shape)
         factor_block(values, pivot_row + j * area, shape)
         for i in range(j + 1, height):
-            divide_block(values, panel + (i * width + j) * area, pivot_row + j * area, shape)
+            divide_block(values, panel + (i * width + j) * area, values, pivot_row + j * area, shape)
 
 
 @compiled

@@ -11,11 +11,13 @@ from robokit_ros.optimizers.driver import ArrayProblem
 from robokit_ros.optimizers.interface import freedom
 from robokit_ros.optimizers.options import SolverOptions
 from robokit_ros.optimizers.user_function import UserFunction
-from robokit_ros.optimizers.variables import Manifold
+from robokit_ros.optimizers.variables import Manifold, Values
 from robokit_ros.optimizers.watch import Watch
 
 
 class DenseProblem(ArrayProblem):
+    can_narrow = True
+
     def __init__(
         self, function: UserFunction, manifold: Manifold, batch_size: int, options: SolverOptions, watch: Watch
     ) -> None:
@@ -23,6 +25,21 @@ class DenseProblem(ArrayProblem):
         self._function, self._manifold, self._options, self._watch = function, manifold, options, watch
         self.values = self._candidate = manifold.start
         self._jacobian: Array = None
+        self._all_values = {name: value + 0.0 for name, value in self.values.items()}
+        self._rows = self.backend.asarray(range(batch_size), "int64")
+
+    def all_values(self) -> Values:
+        """The current points, including those of the problems that were dropped."""
+        for name, value in self.values.items():
+            self._all_values[name][self._rows] = value
+        return self._all_values
+
+    def narrow(self, rows: Array) -> None:
+        self.all_values()
+        super().narrow(rows)
+        self._rows, self.values = self._rows[rows], {name: value[rows] for name, value in self.values.items()}
+        self._jacobian = None if self._jacobian is None else self._jacobian[rows]
+        self._function.narrow(rows)
 
     def move(self, direction: Vector, size: Value) -> Mask:
         wanted = size * direction

@@ -6,22 +6,25 @@ import numpy as np
 
 from robokit_ros.backends.base import Backend
 from robokit_ros.errors import OptionError
-from robokit_ros.lanes.jit import Mask, Value, Vector
-from robokit_ros.lanes.primitives import any_left, full_like, namespace, where
+from robokit_ros.lanes.jit import Array, Mask, Value, Vector
+from robokit_ros.lanes.primitives import any_left, full_like, where
 from robokit_ros.lanes.vectors import dot, set_scaled
 from robokit_ros.optimizers import bfgs, lbfgs, lm
 from robokit_ros.optimizers.options import SolverOptions
-from robokit_ros.optimizers.state import Settings, initial_state, pack_settings
+from robokit_ros.optimizers.state import Settings, State, initial_state, pack_settings
 from robokit_ros.optimizers.status import RUNNING
 from robokit_ros.optimizers.summary import Summary
 from robokit_ros.optimizers.watch import Watch
 
 OPTIMIZERS: dict[str, Any] = {"lm": lm, "lbfgs": lbfgs, "bfgs": bfgs}
 MAX_DENSE_NUMBERS = 10**8  # in the n×n matrices of a batch: 0.8 GB, or one problem of 10,000 unknowns
+_NARROW_BELOW = 0.75  # the share of a batch still running at which the finished problems are dropped
 
 
 class ArrayProblem:
     """The base of problems in arrays, with the defaults of `optimizers.interface`."""
+
+    can_narrow = False
 
     def __init__(self, backend: Backend, size: int, batch_size: int) -> None:
         self.backend, self.size, self.batch_size = backend, size, batch_size
@@ -34,6 +37,13 @@ class ArrayProblem:
 
     def evaluate(self) -> Value:
         raise NotImplementedError
+
+    def narrow(self, rows: Array) -> None:
+        """Go on with only these problems of the batch."""
+        self.gradient, self.free, self.step = (
+            self.backend.asarray(v[:, rows]) for v in (self.gradient, self.free, self.step)
+        )
+        self.nowhere, self.batch_size = self.nowhere[rows], len(rows)
 
     def is_solved(self, cost: Value, moved: Mask) -> Mask:
         return self.nowhere
@@ -88,28 +98,36 @@ def minimize(problem: ArrayProblem, options: SolverOptions, watch: Watch) -> Sum
     optimizer = method.create(space, problem.size, settings)
 
     state = optimizer.step(problem, initial_state(problem.step[0], settings), settings)
-    initial_cost, trace, passes = state.cost, [state] if options.trace else [], 0
-    while any_left(state.status == RUNNING, passes):
+    xp, rows, passes = backend.xp, backend.asarray(np.arange(problem.batch_size), "int64"), 0
+    initial_cost, outcome = state.cost, xp.stack(state)  # `outcome` keeps the problems that were dropped
+    trace = [outcome[2:] + 0.0] if options.trace else []
+    while any_left(running := state.status == RUNNING, passes):
         if interruption := watch.interruption():
-            state = state._replace(status=where(state.status == RUNNING, float(interruption), state.status))
+            state = state._replace(status=where(running, float(interruption), state.status))
             break
+        if problem.can_narrow and backend.device == "cpu" and running.sum() < _NARROW_BELOW * len(rows):
+            outcome[:, rows], (kept,) = xp.stack(state), xp.where(running)
+            problem.narrow(kept)
+            rows, state, space = rows[kept], State._make(v[kept] for v in state), backend.asarray(space[:, kept])
+            optimizer = method.create(space, problem.size, settings)
         state = optimizer.step(problem, state, settings)
         passes += 1
-        if options.trace:
-            trace.append(state)
+        if options.trace or watch.progress:
+            outcome[:, rows] = xp.stack(state)
+            trace += [outcome[2:] + 0.0] if options.trace else []
         if watch.progress:
-            watch.progress(passes, float(state.cost.sum()))
+            watch.progress(passes, float(outcome[2].sum()))
 
-    xp = namespace(state.cost)
-    status, iterations, cost, gradient_norm, damping, initial_cost = backend.to_numpy(xp.stack([*state, initial_cost]))
+    outcome[:, rows] = xp.stack(state)
+    status, iterations, cost, gradient_norm, damping = backend.to_numpy(outcome)
     histories = None
     if options.trace:
-        rows = backend.to_numpy(xp.stack([xp.stack([s.cost, s.gradient_norm, s.damping], -1) for s in trace], 1))
-        histories = [history[: int(count) + 1] for history, count in zip(rows, iterations, strict=True)]
+        columns = backend.to_numpy(xp.stack(trace))
+        histories = [columns[: int(count) + 1, :, index] for index, count in enumerate(iterations)]
     return Summary(
         status.astype(np.uint8),
         iterations.astype(np.int64),
-        initial_cost,
+        backend.to_numpy(initial_cost),
         cost,
         gradient_norm,
         damping,

@@ -7,7 +7,7 @@ The tests use the step really taken: `slope` is gᵀ·step.
 import math
 
 from robokit_ros.lanes.jit import Mask, Value, Vector, shared
-from robokit_ros.lanes.primitives import any_left, any_of, clip, full_like, is_finite, where
+from robokit_ros.lanes.primitives import any_left, any_of, clip, full_like, is_finite, sqrt, where
 from robokit_ros.lanes.vectors import dot
 from robokit_ros.optimizers.interface import AnyProblem, differentiate, evaluate, move, sample_line
 from robokit_ros.optimizers.state import Settings
@@ -42,11 +42,15 @@ def armijo_search(
 
 @shared
 def wolfe_search(
-    problem: AnyProblem, direction: Vector, start_cost: Value, searching: Mask, settings: Settings
+    problem: AnyProblem, direction: Vector, start_cost: Value, searching: Mask, is_scaled: Mask, settings: Settings
 ) -> tuple[Value, Value, Mask]:
-    """A step size that meets the Wolfe conditions, or failing that the longest tried that decreases."""
+    """A step size that meets the Wolfe conditions, or failing that the longest tried that decreases.
+
+    A direction that no curvature has scaled is first tried at no more than unit length.
+    """
     too_short, too_long = full_like(start_cost, 0.0), full_like(start_cost, math.inf)
-    size = where(searching, 1.0, too_short)
+    length = sqrt(dot(direction, direction))
+    size = where(searching, where(is_scaled | (length <= 1.0), 1.0, 1.0 / length), too_short)
     trials = 0
     while True:
         shortened = move(problem, direction, size)

@@ -19,6 +19,7 @@ from robokit_ros.optimizers.state import Settings, State, candidate_is_finite, c
 from robokit_ros.optimizers.status import CONVERGED_COST, CONVERGED_STEP, RUNNING
 
 UNDAMPED_SHARE = 0.01  # of the model's curvature along the step, the most that may be damping
+_MAX_STRETCH = 100.0  # a step damped more than this says nothing about the undamped one
 
 
 class LevenbergMarquardt(NamedTuple):
@@ -33,13 +34,17 @@ class LevenbergMarquardt(NamedTuple):
         shortened = move(problem, self.direction, full_like(state.cost, 1.0))
         if any_of(stepping):
             image = squared_image(problem)
-        predicted = -dot(problem.gradient, problem.step) - 0.5 * image
+        descent = -dot(problem.gradient, problem.step)
+        predicted = descent - 0.5 * image
         cost = evaluate(problem)
         drop = state.cost - cost
 
         is_undamped = state.damping * dot(problem.step, problem.step) <= UNDAMPED_SHARE * image
-        is_full = stepping & is_exact & is_undamped & ~shortened
-        convergence = _convergence(predicted, drop, relative_step(problem), state.cost, settings)
+        step_size, negligible = relative_step(problem), settings.cost_tolerance * state.cost
+        convergence = where(is_undamped & (step_size <= settings.step_tolerance), CONVERGED_STEP, RUNNING)
+        is_flat = is_undamped & (abs(predicted) <= negligible) & (drop <= negligible)
+        is_flat = is_flat | _rests_on_floor(drop, descent, image, step_size, state.cost, settings)
+        convergence = where(stepping & is_exact & ~shortened, where(is_flat, CONVERGED_COST, convergence), RUNNING)
 
         accepted = starting | (stepping & _gains_enough(drop, predicted, settings))
         if any_of(accepted):
@@ -50,7 +55,7 @@ class LevenbergMarquardt(NamedTuple):
         damping = where(accepted, state.damping / settings.damping_factor, state.damping * settings.damping_factor)
         damping = where(stepping, clip(damping, settings.min_damping, settings.max_damping), state.damping)
         stalled = stepping & ~accepted & (damping >= settings.max_damping)
-        return conclude(state, where(is_full, convergence, RUNNING), stalled, damping, settings)
+        return conclude(state, convergence, stalled, damping, settings)
 
 
 @shared
@@ -59,17 +64,16 @@ def _gains_enough(drop: Value, predicted: Value, settings: Settings) -> Mask:
 
 
 @shared
-def _convergence(predicted: Value, drop: Value, step: Value, cost: Value, settings: Settings) -> Value:
-    """The status that an undamped, unshortened step proves."""
-    negligible = settings.cost_tolerance * cost
-    is_flat = (abs(predicted) <= negligible) & (drop <= negligible)
-    # ε rejects every step that predicts less than about ρ_min·ε. That floor is convergence only if what it
-    # leaves undone is small too; otherwise it is a stall.
-    on_floor = 0.5 * abs(predicted) < settings.min_gain_ratio * settings.gain_epsilon
-    on_floor = on_floor & ~_gains_enough(drop, predicted, settings)
-    is_nearly_done = (abs(predicted) <= settings.stall_tolerance * cost) | (step <= settings.stall_tolerance)
-    status = where(step <= settings.step_tolerance, CONVERGED_STEP, RUNNING)
-    return where(is_flat | (on_floor & is_nearly_done), CONVERGED_COST, status)
+def _rests_on_floor(drop: Value, descent: Value, image: Value, step: Value, cost: Value, settings: Settings) -> Mask:
+    """Whether ε rejected a step, as it does all that predict less than about ρ_min·ε, with little left to do.
+
+    Little is judged by the step stretched to its undamped length. With much left, the floor is a stall.
+    """
+    predicted, stretch = descent - 0.5 * image, descent / image
+    is_blocked = (0.5 * predicted < settings.min_gain_ratio * settings.gain_epsilon) & (predicted > 0.0)
+    is_blocked = is_blocked & ~_gains_enough(drop, predicted, settings) & (stretch <= _MAX_STRETCH)
+    gains_little = 0.5 * stretch * descent <= settings.stall_tolerance * cost
+    return is_blocked & (gains_little | (stretch * step * stretch * step <= settings.stall_tolerance))
 
 
 def memory_rows(size: int, history_size: int) -> int:

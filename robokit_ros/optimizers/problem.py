@@ -34,7 +34,7 @@ class Problem:
     """A batch of independent problems: minimize ½‖residual‖², or a scalar `cost`.
 
     The function takes the variables and the `data` as keywords, each with one row per problem, and returns
-    one row per problem. Several trial points may be stacked into one call, so everything that differs from
+    one row per problem. Trial points are stacked and finished problems dropped, so everything that differs from
     problem to problem must come through `data`. It gets arrays or tensors, as the backend has them.
 
     `jacobian` gives (B, m, n) and `gradient` (B, n), over the tangents of the variables in their order.
@@ -86,8 +86,8 @@ class Problem:
             problem = DenseProblem(function, manifold, self.batch_size, chosen, watch)
             summary = minimize(problem, chosen, watch)
         if self._tensor_sample is None:
-            return Solution({name: backend.to_numpy(value) for name, value in problem.values.items()}, summary)
-        return Solution(problem.values, summary)
+            return Solution({name: backend.to_numpy(value) for name, value in problem.all_values().items()}, summary)
+        return Solution(problem.all_values(), summary)
 
     def check_derivatives(self, tolerance: float = 1e-5, **options: Any) -> float:
         """Compare the derivatives at the start with finite differences, and return the worst relative error.

@@ -60,7 +60,7 @@ def quasi_newton_step(
     zero_where(direction, ~stepping | ~is_finite(dot(direction, direction)))
 
     if settings.wolfe:
-        size, cost, shortened = wolfe_search(problem, direction, state.cost, stepping, settings)
+        size, cost, shortened = wolfe_search(problem, direction, state.cost, stepping, had_history, settings)
     else:
         size, cost, shortened = armijo_search(problem, direction, state.cost, stepping, settings)
     is_valid = candidate_is_finite(problem, cost)

@@ -1,6 +1,7 @@
 """How a solve went."""
 
-import dataclasses
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +41,16 @@ class Summary:
             return self.status.reason
         return np.array([status.reason for status in Status], object)[self.status]
 
+    def __iter__(self) -> Iterator["Summary"]:
+        return self._split(slice(None))
+
     def __getitem__(self, problem: int) -> "Summary":
-        fields = {name: getattr(self, name)[problem].item() for name in PER_PROBLEM_FIELDS}
-        fields["status"] = Status(fields["status"])
-        return dataclasses.replace(self, **fields, trace=None if self.trace is None else self.trace[problem])
+        index = range(len(self.status))[problem]
+        return next(self._split(slice(index, index + 1)))
+
+    def _split(self, problems: slice) -> Iterator["Summary"]:
+        common = (self.solve_time, self.optimizer, self.linear_solver, self.backend, self.device, self.dtype)
+        columns = [getattr(self, name)[problems].tolist() for name in PER_PROBLEM_FIELDS]
+        traces = itertools.repeat(None) if self.trace is None else self.trace[problems]
+        for trace, status, iterations, initial, final, gradient, damping in zip(traces, *columns, strict=False):
+            yield Summary(Status(status), iterations, initial, final, gradient, damping, *common, trace)

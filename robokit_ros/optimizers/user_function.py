@@ -11,7 +11,7 @@ from robokit_ros.lanes.primitives import namespace, where
 from robokit_ros.optimizers.variables import Manifold, Values
 
 _DIFFERENCE_STEP = 6e-6  # the cube root of float64's precision, which balances rounding and truncation
-_MAX_STACKED_NUMBERS = 1 << 18  # more in one call gains nothing and leaves the cache
+_MAX_STACKED_NUMBERS = 1 << 16  # more in one call gains nothing and leaves the cache
 
 
 class UserFunction:
@@ -26,10 +26,17 @@ class UserFunction:
         manifold: Manifold,
     ) -> None:
         self._function, self._derivative, self.is_scalar = function, derivative, is_scalar
-        self._manifold, self._backend, self._data = manifold, manifold.backend, dict(data)
-        self._tiled_data = self._data
-        self._tiles = 1
-        self._numbers_per_call = sum(int(np.prod(array.shape)) for array in [*data.values(), *manifold.start.values()])
+        self._manifold, self._backend = manifold, manifold.backend
+        self._use_data(dict(data))
+
+    def _use_data(self, data: Values) -> None:
+        self._data, self._tiled_data, self._tiles = data, data, 1
+        arrays = [*data.values(), *self._manifold.start.values()]
+        self._numbers_per_call = sum(int(np.prod(array.shape)) for array in arrays)
+
+    def narrow(self, rows: Array) -> None:
+        self._manifold.narrow(rows)
+        self._use_data({name: array[rows] for name, array in self._data.items()})
 
     def __call__(self, values: Values) -> Array:
         """Values of shape (K, B, size) are evaluated as one batch of K·B rows, giving (K, B, m)."""

@@ -71,6 +71,10 @@ class Manifold:
             raise InputError(f"variable {name!r} has a lower bound above its upper bound, or a NaN")
         return self.backend.asarray(lower), self.backend.asarray(upper)
 
+    def narrow(self, rows: Array) -> None:
+        self.start = {name: start[rows] for name, start in self.start.items()}
+        self.bounds = {name: (lower[rows], upper[rows]) for name, (lower, upper) in self.bounds.items()}
+
     def retract(self, values: Values, tangent: Array) -> Values:
         """values ⊕ tangent, ignoring the bounds. The tangent may have further leading axes."""
         return {

@@ -1,7 +1,8 @@
 """The contents of a pose graph, and the calls that build them."""
 
+import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from robokit_ros.lanes.primitives import namespace
 from robokit_ros.lie.groups import SE2, SE3
 from robokit_ros.pose_graph import edges as table
 from robokit_ros.pose_graph.edges import BETWEEN, GRAVITY, POSE_PRIOR, POSITION_PRIOR, Edges
-from robokit_ros.pose_graph.weights import read_information
+from robokit_ros.pose_graph.weights import ORDERS, axes_to_parent, read_information, symmetric
+
+G = TypeVar("G", bound="GraphData")
 
 
 class GraphData:
@@ -20,7 +23,9 @@ class GraphData:
 
     Edges of every kind are numbered together, in the order in which they were added. Their weight is
     `information` or `covariance`: one matrix for all, or one each. `trusted` edges are exempt from robust
-    losses; by default those are pose priors and edges between consecutive keys.
+    losses; by default those are pose priors and edges between consecutive keys. `order` says what a pose's
+    weight refers to: "translation_first" or "rotation_first" in the measured pose's own frame, or
+    "parent_axes" as in a ROS message.
     """
 
     def __init__(self, planar: bool = False) -> None:
@@ -45,12 +50,19 @@ class GraphData:
 
     @property
     def edges(self) -> Edges:
-        self._edges = [table.concatenate(self._edges or [table.no_edges(self.group)])]
+        if len(self._edges) != 1:
+            self._edges = [table.concatenate(self._edges) if self._edges else table.no_edges(self.group)]
         return self._edges[0]
 
     @property
     def fixed(self) -> Array:
         return self._fixed
+
+    def copy(self: G) -> G:
+        """A graph that later additions to this one leave alone. The arrays are shared."""
+        twin = copy.copy(self)
+        twin._poses, twin._edges = self._poses.copy(), self._edges.copy()
+        return twin
 
     def add_poses(self, keys: Any, poses: Any = None) -> None:
         """Add poses with their initial guesses, or with None to leave the guess to the solver."""
@@ -73,7 +85,7 @@ class GraphData:
     def add_between(
         self, from_keys: Any, to_keys: Any, measurements: Any, information: Any = None, **weights: Any
     ) -> None:
-        """Measure each `to` pose in the frame of its `from` pose. `order` may be "rotation_first"."""
+        """Measure each `to` pose in the frame of its `from` pose."""
         keys = as_keys(from_keys, "from_keys"), as_keys(to_keys, "to_keys")
         if len(keys[0]) != len(keys[1]):
             raise InputError(f"there are {len(keys[0])} from_keys but {len(keys[1])} to_keys")
@@ -117,7 +129,15 @@ class GraphData:
         name = edge_namer(keys, self._edge_count)
         rows = as_rows(measurements, "measurements", (table.measurement_size(group, kind),), count)
         size = table.residual_size(group, kind)
-        information = read_information(information, covariance, order, size, group.point_size, count, name)
+        if order not in ORDERS or (order != ORDERS[0] and kind > POSE_PRIOR):
+            raise InputError(f"order must be one of {', '.join(ORDERS)}, and only poses have one; got {order!r}")
+        information = read_information(information, covariance, size, count, name)
+        if order == "rotation_first":
+            information = np.roll(information, group.point_size, axis=(1, 2))
+        elif order == "parent_axes":
+            table.check_poses(group, rows, name)
+            turn = axes_to_parent(group, group.normalize(rows))
+            information = symmetric(turn.swapaxes(1, 2) @ information @ turn)
         is_trusted = None if trusted is None else as_rows(trusted, "trusted", (), count) != 0
         self.extend(table.make_edges(group, kind, keys, rows, information, is_trusted, name))
 
@@ -147,12 +167,18 @@ class GraphData:
             refuse_rows(is_unknown, name, f"there is no pose with key {keys[is_unknown][0]}")
         return places.astype(np.int64) if order is None else order[places]
 
-    def _pose_table(self) -> tuple[Array, Array]:
+    @property
+    def declared_poses(self) -> tuple[Array, Array]:
+        """The keys and guesses that were added, without any that only edges imply."""
         if len(self._poses) > 1:
             keys, poses = map(np.concatenate, zip(*self._poses, strict=True))
             self._poses = [(keys, poses)]
-        if len(self._poses[0][0]):
-            return self._poses[0]
+        return self._poses[0]
+
+    def _pose_table(self) -> tuple[Array, Array]:
+        declared = self.declared_poses
+        if len(declared[0]):
+            return declared
         if "implied" not in self.derived:
             keys = np.unique(self.edges.keys)
             self.derived["implied"] = keys, np.full((len(keys), self.group.size), np.nan)

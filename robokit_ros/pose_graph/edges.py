@@ -1,5 +1,6 @@
 """The table that holds every kind of factor, one row ("edge") each, in input order."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -85,6 +86,7 @@ def make_edges(
     )
 
 
+@functools.cache
 def no_edges(group: Group) -> Edges:
     size = group.tangent_size
     return make_edges(

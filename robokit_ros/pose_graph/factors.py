@@ -17,8 +17,7 @@ from robokit_ros.lie.groups import SE3, Group
 from robokit_ros.lie.space import Numbers, cross, inner, scale, subtract
 from robokit_ros.pose_graph.edges import BETWEEN, GRAVITY, POSE_PRIOR
 
-LOSSES = ("none", "huber", "cauchy", "truncated")
-SQUARED, HUBER, CAUCHY, TRUNCATED = range(len(LOSSES))
+SQUARED, HUBER, CAUCHY = range(3)
 _ZERO = (0.0, 0.0, 0.0)
 
 
@@ -79,9 +78,7 @@ def apply_loss(loss: int, chi2: float, threshold: float) -> tuple[float, float]:
         return threshold * math.log1p(chi2 / threshold), 1.0 / (1.0 + chi2 / threshold)
     if chi2 <= threshold:
         return chi2, 1.0
-    if loss == HUBER:
-        return 2.0 * sqrt(chi2 * threshold) - threshold, sqrt(threshold / chi2)
-    return threshold, 0.0
+    return 2.0 * sqrt(chi2 * threshold) - threshold, sqrt(threshold / chi2)
 
 
 @functools.cache
@@ -152,3 +149,15 @@ def retract_kernel(group: Group) -> Kernel:
         write(moved[index], 0, pose)
 
     return retract_pose
+
+
+@functools.cache
+def normalize_kernel(group: Group) -> Kernel:
+    maths = group.maths
+
+    @shared
+    def normalize_pose(index: int, guesses: Array, poses: Array) -> None:
+        guess = read(guesses[index], 0, maths.IDENTITY)
+        write(poses[index], 0, maths.IDENTITY if math.isnan(guess[0]) else maths.normalize(guess))
+
+    return normalize_pose

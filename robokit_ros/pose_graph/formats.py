@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lie.groups import SO3
+from robokit_ros.lie.groups import from_euler
 from robokit_ros.pose_graph.edges import BETWEEN, GRAVITY, POSE_PRIOR, POSITION_PRIOR
 
 VERTEX = -1
@@ -14,9 +14,7 @@ OFFSET_TAG = "PARAMS_SE3OFFSET"
 
 
 def _from_euler(values: Array) -> Array:
-    """x y z roll pitch yaw, about fixed axes."""
-    roll, pitch, yaw = (SO3.exp(values[:, 3 + axis, None] * np.eye(3)[axis]) for axis in range(3))
-    return np.hstack([values[:, :3], SO3.compose(yaw, SO3.compose(pitch, roll))])
+    return np.hstack([values[:, :3], from_euler(values[:, 3:])])
 
 
 def _without_lever_arm(values: Array) -> Array:

@@ -1,5 +1,6 @@
 """Numbers the poses, unknowns and edges of a batch of graphs as one graph, and anchors what floats."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,9 +35,16 @@ class Layout:
         for graph, first in zip(graphs, self.pose_starts.tolist(), strict=False):
             if len(graph.fixed):
                 self.is_fixed[first + _fixed_rows(graph)] = True
-        self.set_active(_has_weight(self.roots))
+        self._number_unknowns(_has_weight(self.roots))
 
-    def set_active(self, is_active: Array) -> None:
+    def weighted(self, weights: Array) -> "Layout":
+        """The same graphs with each edge's information scaled."""
+        layout = copy.copy(self)
+        layout.roots = self.roots * np.sqrt(weights, dtype=float)[:, None, None]
+        layout._number_unknowns(self.is_active & (weights > 0))
+        return layout
+
+    def _number_unknowns(self, is_active: Array) -> None:
         """Work out the unknowns from the edges that count; the others drop out of the sparsity too."""
         count, ends = len(self.guesses), self.ends
         is_unary = self.kinds != BETWEEN

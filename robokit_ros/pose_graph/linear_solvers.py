@@ -13,12 +13,15 @@ from robokit_ros.pose_graph.system import BlockSystem
 
 
 class IterativeSolver:
-    """Conjugate gradient. The preconditioner couples only along a spanning forest, so its factor has no fill."""
+    """Conjugate gradient. The preconditioner couples poses only along some edges, and keeps the others' diagonal.
+
+    By default those are a spanning forest, whose factor has no fill.
+    """
 
     def __init__(self, system: BlockSystem, size: int, options: GraphOptions, watch: Watch) -> None:
         self._system, self._options, self._watch = system, options, watch
         layout = system.layout
-        cut = np.flatnonzero(~layout.is_tree_edge & (layout.pairs >= 0).all(axis=1))
+        cut = np.flatnonzero(~system.is_coupled & (layout.pairs >= 0).all(axis=1))
         pairs = np.concatenate([layout.pairs, layout.pairs[cut]])
         pairs[cut, 1] = pairs[len(layout.pairs) :, 0] = -1
         self._rows = system.integers(np.append(np.arange(len(layout.pairs)), cut))

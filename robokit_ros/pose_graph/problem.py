@@ -1,5 +1,6 @@
 """A batch of pose graphs as a problem in arrays (see `optimizers.interface`)."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from robokit_ros.lanes.jit import Array, Mask, Value, Vector
 from robokit_ros.lanes.primitives import any_of, full_like, where
 from robokit_ros.lanes.vectors import dot, largest_magnitude
-from robokit_ros.optimizers.driver import ArrayProblem
+from robokit_ros.optimizers.driver import ArrayProblem, describe, minimize
 from robokit_ros.optimizers.lm import UNDAMPED_SHARE
+from robokit_ros.optimizers.status import Status
+from robokit_ros.optimizers.summary import Summary
 from robokit_ros.optimizers.watch import Watch
 from robokit_ros.pose_graph.cost import EdgeCosts
 from robokit_ros.pose_graph.factors import retract_kernel
@@ -45,6 +48,12 @@ class GraphProblem(ArrayProblem):
         if self._is_preconditioned:
             largest = np.maximum.reduceat(abs(layout.roots).max(axis=(1, 2)), layout.edge_starts[:-1])
             self._damping = backend.asarray(_PRECONDITIONER_DAMPING * largest**2 + options.min_damping)
+
+    def minimize(self, watch: Watch) -> Summary:
+        """Solve, and leave `edges` evaluated at the result."""
+        summary = minimize(self, self.options, watch)
+        self.linearized()
+        return dataclasses.replace(summary, linear_solver=self.linear_solver if self.options.optimizer == "lm" else "")
 
     def move(self, direction: Vector, size: Value) -> Mask:
         self.step = size * direction
@@ -132,3 +141,16 @@ class GraphProblem(ArrayProblem):
 
     def _is_exact(self) -> Mask:
         return getattr(self._solver, "is_exact", ~self.nowhere)
+
+
+def settled_summary(
+    system: BlockSystem, edges: EdgeCosts, poses: Array, options: GraphOptions, watch: Watch
+) -> Summary:
+    """The summary of graphs in which no pose can move."""
+    count, backend = system.graph_count, system.backend
+    costs = backend.to_numpy(system.sum_edges(edges.evaluate(poses))) if len(edges.costs) else np.zeros(count)
+    status, zeros = np.full(count, Status.CONVERGED_GRADIENT, np.uint8), np.zeros(count)
+    trace = [np.array([[cost, 0.0, 0.0]]) for cost in costs] if options.trace else None
+    return Summary(
+        status, zeros.astype(int), costs, costs, zeros, zeros, watch.elapsed, trace=trace, **describe(options, backend)
+    )

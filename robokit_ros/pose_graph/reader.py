@@ -1,7 +1,7 @@
 """Reads g2o and TORO files. Errors name the line, and no constraint is skipped in silence."""
 
 from collections.abc import Callable, Collection
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,11 +10,10 @@ from robokit_ros.inputs import refuse_rows
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import SE3
 from robokit_ros.pose_graph import edges as table
-from robokit_ros.pose_graph.data import GraphData
+from robokit_ros.pose_graph.data import G
 from robokit_ros.pose_graph.formats import FORMATS, OFFSET_TAG, QUATERNION_TO_RADIANS, VERTEX, LineFormat
 from robokit_ros.pose_graph.weights import read_information
 
-G = TypeVar("G", bound=GraphData)
 ROTATION_READINGS = ("radians", "quaternion")
 
 
@@ -145,7 +144,7 @@ def _information(triangles: Array, form: LineFormat, lines: _Lines) -> Array:
     if triangles.size:
         rows, columns = form.triangle_indexes()
         matrices[:, rows, columns] = matrices[:, columns, rows] = triangles
-    return read_information(matrices, None, "translation_first", size, 0, len(matrices), lines.name)
+    return read_information(matrices, None, size, len(matrices), lines.name)
 
 
 def _check_offsets(ids: Array, lines: _Lines, offsets: _Lines) -> None:

@@ -11,6 +11,8 @@ from robokit_ros.lanes.memory import read
 from robokit_ros.linear.analysis import Elimination, eliminate, group_by
 from robokit_ros.pose_graph.layout import Layout
 
+_CHEAP_PRODUCTS_PER_EDGE = 700  # block products in a factorization; loop-dense real graphs take 200 to 600
+
 
 @functools.cache
 def _product_kernels(size: int) -> tuple[Kernel, Kernel]:
@@ -59,6 +61,7 @@ class BlockSystem:
         self.slots = self.integers(np.arange(self.unknown_count) - layout.unknown_starts[graphs])
         self.pairs = self.integers(layout.pairs)
         self._incidence = tuple(map(self.integers, group_by(layout.pairs.reshape(-1), self.unknown_count)))
+        self.is_coupled = layout.is_tree_edge  # the edges that the preconditioner of `cg` keeps whole
         self._edge_starts = self.integers(layout.edge_starts)
 
     def integers(self, values: Array) -> Array:
@@ -71,6 +74,24 @@ class BlockSystem:
     @functools.cached_property
     def make_cholesky(self) -> Callable[[int], SparseFactor]:
         return self.backend.sparse_factors(self.layout.pairs, self.elimination)
+
+    @property
+    def is_cheap_to_factor(self) -> bool:
+        return self._is_cheap(self.elimination)
+
+    def _is_cheap(self, elimination: Elimination) -> bool:
+        return bool((elimination.heights.astype(float) ** 2).sum() <= _CHEAP_PRODUCTS_PER_EDGE * len(self.layout.pairs))
+
+    def couple_best(self, ranks: Array) -> None:
+        """Let the preconditioner of `cg` keep as many edges whole, lowest rank first, as stays cheap."""
+        layout = self.layout
+        best = np.flatnonzero(layout.is_active & ~layout.is_tree_edge)
+        best = best[np.argsort(ranks[best], kind="stable")]
+        while True:
+            best, self.is_coupled = best[: len(best) * 2 // 3], layout.is_tree_edge.copy()
+            self.is_coupled[best] = True
+            if not len(best) or self._is_cheap(eliminate(layout.pairs[self.is_coupled], layout.unknown_starts)):
+                return
 
     def times_jacobian(self, jacobians: Array, x: Array) -> Array:
         images = self.backend.empty(len(jacobians), x.shape[1])

@@ -8,27 +8,29 @@ import numpy as np
 from robokit_ros.errors import InputError
 from robokit_ros.inputs import as_rows, refuse_rows
 from robokit_ros.lanes.jit import Array, compiled
+from robokit_ros.lie.groups import Group
 
-ORDERS = ("translation_first", "rotation_first")
+ORDERS = ("translation_first", "rotation_first", "parent_axes")
 # Eigenvalues below are of the matrix scaled to a unit diagonal, so units do not matter.
 _ROUNDING = 1e-4  # what printing a singular matrix to five digits can subtract
 _SINGULAR = 1e-14
 
 
-def read_information(
-    information: Any,
-    covariance: Any,
-    order: str,
-    size: int,
-    translation_size: int,
-    count: int,
-    name: Callable[[int], str],
-) -> Array:
-    """(count, size, size) symmetric information, translation first, from whichever form was given."""
+def axes_to_parent(group: Group, poses: Array) -> Array:
+    """The matrices that turn a tangent in each pose's own frame into one about its parent's axes (REP-103)."""
+    rotations = poses.copy()
+    rotations[:, : group.point_size] = 0.0
+    return group.adjoint(rotations)
+
+
+def symmetric(matrices: Array) -> Array:
+    return 0.5 * (matrices + matrices.swapaxes(1, 2))
+
+
+def read_information(information: Any, covariance: Any, size: int, count: int, name: Callable[[int], str]) -> Array:
+    """(count, size, size) symmetric information, from whichever form was given."""
     if (information is None) == (covariance is None):
         raise InputError("give either information or covariance")
-    if order not in ORDERS:
-        raise InputError(f"order must be one of {', '.join(ORDERS)}, got {order!r}")
     what = "covariance" if information is None else "information"
     matrices = as_rows(covariance if information is None else information, what, (size, size), count)
     refuse_rows(~np.isfinite(matrices), name, f"its {what} has a NaN or an infinity")
@@ -37,13 +39,10 @@ def read_information(
     if not np.array_equal(matrices, matrices.swapaxes(1, 2)):
         scales = np.sqrt(diagonals[:, :, None] * diagonals[:, None, :])
         refuse_rows(abs(matrices - matrices.swapaxes(1, 2)) > _ROUNDING * scales, name, f"its {what} is not symmetric")
-        matrices = 0.5 * (matrices + matrices.swapaxes(1, 2))
+        matrices = symmetric(matrices)
     if information is None:
         refuse_rows(_cholesky_roots(matrices)[1], name, "its covariance is zero, singular or indefinite")
-        matrices = np.linalg.inv(matrices)
-        matrices = 0.5 * (matrices + matrices.swapaxes(1, 2))
-    if order == "rotation_first":
-        matrices = np.roll(matrices, translation_size, axis=(1, 2))
+        matrices = symmetric(np.linalg.inv(matrices))
     return matrices
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lie.groups import SO3
+from robokit_ros.lie.groups import spatial
 from robokit_ros.pose_graph.data import GraphData
 from robokit_ros.pose_graph.edges import BETWEEN, POSITION_PRIOR
 from robokit_ros.pose_graph.formats import FORMATS, OFFSET_TAG, QUATERNION_TO_RADIANS, VERTEX
@@ -52,13 +52,6 @@ def g2o_lines(graph: GraphData, poses: Array) -> Iterator[str]:
         )
     yield from (f"{tags[variant]} {next(texts[variant])}\n" for variant in variants.tolist())
     yield from (f"FIX {key}\n" for key in graph.fixed.tolist())
-
-
-def spatial(poses: Array) -> Array:
-    """(N, 7) poses, from planar ones too."""
-    if poses.shape[1] == 7:
-        return poses
-    return np.hstack([poses[:, :2], np.zeros((len(poses), 1)), SO3.exp(poses[:, 2:] * [0.0, 0.0, 1.0])])
 
 
 def tum_lines(keys: Array, poses: Array) -> Iterator[str]:

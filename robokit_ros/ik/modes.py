@@ -1,0 +1,130 @@
+"""Solves that choose among solutions, built from launches of the kernel on NumPy arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from robokit_ros.ik.core import ChainSolver
+from robokit_ros.ik.schedule import INITIAL_COST, POSITIONS, STATUS
+from robokit_ros.lanes.jit import Array
+from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, NO_PROGRESS
+from robokit_ros.optimizers.watch import Watch
+
+_POSTURE_ROUNDS = 16
+_NEAREST_SEEDS, _NEAREST_REFINED = 128, 4
+_SEEDS_PER_SOLUTION = 32
+_SEQUENCE_ROUNDS = 100
+_CANDIDATES_AT_ONCE = 1 << 17  # bounds the memory, whatever the batch
+
+
+def _solved(table: Array) -> Array:
+    return table[..., STATUS] == CONVERGED_TOLERANCE
+
+
+def _distances(table: Array, reference: Array) -> Array:
+    with np.errstate(all="ignore"):  # rows that no attempt filled hold anything
+        return np.where(_solved(table), np.linalg.norm(table[..., POSITIONS:] - reference, axis=-1), np.inf)
+
+
+class Search:
+    """One call's solver, options and clock. Seeds have one row per target."""
+
+    def __init__(self, solver: ChainSolver, options: Mapping[str, Any], watch: Watch | None) -> None:
+        self._solver, self._options, self._watch = solver, {**options, "trace": False}, watch
+
+    def _run(
+        self, targets: Array, seeds: Array, max_step: Array | None = None, keeps_all: bool = False, **changes: Any
+    ) -> Array:
+        plan = self._solver.plan(self._options | changes, targets, keeps_all)
+        return self._solver.run(plan, targets, seeds, self._watch, max_step)[0]
+
+    def _is_interrupted(self) -> bool:
+        return bool(self._watch and self._watch.interruption())
+
+    def any(self, targets: Array, seeds: Array) -> Array:
+        return self._run(targets, seeds)
+
+    def with_posture(self, targets: Array, seeds: Array, posture: Array) -> Array:
+        return self._slide_towards(self._run(targets, seeds), targets, posture)
+
+    def _slide_towards(self, table: Array, targets: Array, posture: Array) -> Array:
+        """Step towards the posture and solve again from there. Only a closer success is ever kept."""
+        rows = np.flatnonzero(_solved(table))
+        sizes = np.full((len(rows), 1), 0.5)
+        for _ in range(_POSTURE_ROUNDS if self._solver.is_redundant else 0):
+            if self._is_interrupted():
+                break
+            current, wanted = table[rows], posture[rows]
+            seeds = current[:, POSITIONS:] + sizes * (wanted - current[:, POSITIONS:])
+            trial = self._run(targets[rows], seeds, max_attempts=1)
+            is_closer = _distances(trial, wanted) < _distances(current, wanted)
+            trial[:, INITIAL_COST] = current[:, INITIAL_COST]
+            table[rows[is_closer]] = trial[is_closer]
+            sizes = np.where(is_closer[:, None], np.minimum(1.5 * sizes, 1.0), 0.4 * sizes)
+        return table
+
+    def _candidates(self, targets: Array, seeds: Array, attempts: int) -> Array:
+        """(B, attempts + 1, columns), nearest first. Failures come last, as copies of the closest one."""
+        ordinary = self._run(targets, seeds)[:, None]
+        others = self._run(targets, seeds, keeps_all=True, max_attempts=attempts).reshape(
+            len(targets), attempts, ordinary.shape[2]
+        )
+        others[..., INITIAL_COST] = ordinary[..., INITIAL_COST]
+        table = np.concatenate([ordinary, others], axis=1)
+        order = np.argsort(_distances(table, seeds[:, None]), axis=1, kind="stable")
+        table = np.take_along_axis(table, order[..., None], axis=1)
+        blank = ordinary.copy()
+        blank[..., STATUS] = np.where(_solved(ordinary), NO_PROGRESS, ordinary[..., STATUS])
+        return np.where(_solved(table)[..., None], table, blank)
+
+    def nearest(self, targets: Array, seeds: Array) -> Array:
+        parts = []
+        for part in _chunks(len(targets), _NEAREST_SEEDS):
+            best = self._candidates(targets[part], seeds[part], _NEAREST_SEEDS)[:, :_NEAREST_REFINED]
+            repeated = (np.repeat(array[part], _NEAREST_REFINED, axis=0) for array in (targets, seeds))
+            best = self._slide_towards(best.reshape(-1, best.shape[2]), *repeated).reshape(best.shape)
+            parts.append(best[np.arange(len(best)), _distances(best, seeds[part, None]).argmin(axis=1)])
+        return np.concatenate(parts)
+
+    def distinct(self, targets: Array, seeds: Array, count: int, separation: float) -> Array:
+        attempts, parts = max(_NEAREST_SEEDS, _SEEDS_PER_SOLUTION * count), []
+        for part in _chunks(len(targets), attempts):
+            table = self._candidates(targets[part], seeds[part], attempts)
+            is_new, chosen = _solved(table), []
+            for _ in range(count):
+                row = table[np.arange(len(table)), is_new.argmax(axis=1)]
+                row[_solved(row) & ~is_new.any(axis=1), STATUS] = NO_PROGRESS  # there are no more
+                is_new &= abs(table[..., POSITIONS:] - row[:, None, POSITIONS:]).max(axis=2) >= separation
+                chosen.append(row)
+            parts.append(np.stack(chosen, axis=1))
+        return np.concatenate(parts)
+
+    def sequences(self, waypoints: Array, seeds: Array, max_step: Array) -> Array:
+        """Follow each list from its first solution, and try other first solutions for those that break off."""
+        best = self._follow(waypoints, seeds, max_step)
+        rows = np.flatnonzero(~_solved(best).all(axis=1))
+        each_alone = self._run(
+            waypoints[rows].reshape(-1, *waypoints.shape[2:]), np.repeat(seeds[rows], waypoints.shape[1], 0)
+        )
+        rows = rows[_solved(each_alone).reshape(len(rows), waypoints.shape[1]).all(axis=1)]
+        random = np.random.default_rng(1)
+        for _ in range(_SEQUENCE_ROUNDS):
+            if not len(rows) or self._is_interrupted():
+                break
+            trial = self._follow(waypoints[rows], random.uniform(*self._solver.sampled_ranges)[None], max_step)
+            is_better = _solved(trial).sum(axis=1) > _solved(best[rows]).sum(axis=1)
+            best[rows[is_better]] = trial[is_better]
+            rows = rows[~_solved(trial).all(axis=1)]
+        return best
+
+    def _follow(self, waypoints: Array, seeds: Array, max_step: Array) -> Array:
+        tables = [self._run(waypoints[:, 0], seeds)]
+        for index in range(1, waypoints.shape[1]):
+            tables.append(self._run(waypoints[:, index], tables[-1][:, POSITIONS:], max_step, max_attempts=1))
+        return np.stack(tables, axis=1)
+
+
+def _chunks(count: int, attempts: int) -> list[slice]:
+    size = max(1, _CANDIDATES_AT_ONCE // attempts)
+    return [slice(first, first + size) for first in range(0, max(count, 1), size)]

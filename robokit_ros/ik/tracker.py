@@ -1,0 +1,76 @@
+"""Follows a moving target, for teleoperation."""
+
+import enum
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from robokit_ros.errors import InputError
+from robokit_ros.ik.goals import shaped_targets
+from robokit_ros.ik.result import IKResult
+from robokit_ros.ik.schedule import STATUS
+from robokit_ros.ik.solver import IKSolver
+from robokit_ros.inputs import as_floats
+from robokit_ros.lanes.jit import Array
+from robokit_ros.optimizers.status import Status
+
+DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint whose URDF gives none
+# The damping's floor keeps a singular direction from being chased at full speed for a vanishing gain.
+_TRACKING_OPTIONS = {"max_attempts": 1, "max_iterations": 30, "min_damping": 1e-6, "trace": False}
+
+
+class TrackingState(enum.Enum):
+    REACHED = "the target is reached"
+    LAGGING = "moving towards the target at a velocity limit"
+    BLOCKED = "holding the closest pose: the target is beyond reach or behind a joint limit"
+    INVALID = "holding still: the target has a NaN or a zero quaternion"
+
+
+@dataclass(frozen=True)
+class TrackingStep:
+    positions: Array  # (dof,) the command, which is safe to send whatever the state
+    state: TrackingState
+    result: IKResult
+
+
+class Tracker:
+    """Never restarts, and moves no joint faster than its velocity limit, so commands never jump."""
+
+    def __init__(self, solver: IKSolver, positions: Any) -> None:
+        if solver.free_base:
+            raise InputError("tracking needs a fixed base")
+        self.solver = solver
+        self._velocities = np.where(np.isfinite(solver.velocity_limits), solver.velocity_limits, DEFAULT_VELOCITY)
+        self.reset(positions)
+
+    def reset(self, positions: Any) -> None:
+        """Go on from these joint positions, such as the measured ones."""
+        rows = as_floats(self.solver.joint_rows(positions, "positions", 1), "positions")
+        if not np.isfinite(rows).all():
+            raise InputError("positions has a NaN or an infinity")
+        self.positions = rows[0].clip(self.solver.lower, self.solver.upper)
+
+    def step(self, target: Any, dt: float, **options: Any) -> TrackingStep:
+        """Move towards a (7,) or (tips, 7) target for `dt` seconds."""
+        started, solver = time.perf_counter(), self.solver
+        targets = shaped_targets(as_floats(target, "target"), len(solver.tips))
+        if len(targets) != 1 or not 0 <= dt < math.inf:
+            raise InputError(f"a step takes one target and a finite dt of 0 or more, got {len(targets)} and {dt}")
+        plan, max_step = (
+            solver.core.plan(_TRACKING_OPTIONS | options | {"max_attempts": 1}, targets),
+            self._velocities * dt,
+        )
+        table, _ = solver.core.run(plan, targets, self.positions[None], None, max_step)
+        result = IKResult(solver.joint_names, table, time.perf_counter() - started, plan.description, solver)
+        if result.success[0]:
+            state = TrackingState.REACHED
+        elif table[0, STATUS] == Status.INVALID_INPUT:
+            state = TrackingState.INVALID
+        else:
+            is_capped = (abs(result.positions[0] - self.positions) >= 0.999 * max_step).any()
+            state = TrackingState.LAGGING if is_capped and not result.out_of_reach[0] else TrackingState.BLOCKED
+        self.positions = result.positions[0].copy()
+        return TrackingStep(self.positions.copy(), state, result)
