@@ -6,7 +6,7 @@ import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from robokit_ros.errors import OptionError, unknown_name
 
@@ -15,7 +15,7 @@ T = TypeVar("T", bound="Options")
 
 @dataclass(frozen=True)
 class Spec:
-    """What an option accepts. `kind` is bool, int, float, str, or tuple for a list of floats."""
+    """What an option accepts. `kind` is bool, int, float, str, tuple for several floats, or list for names."""
 
     kind: type
     description: str
@@ -29,8 +29,8 @@ class Spec:
     def allowed(self) -> str:
         if self.choices:
             return "one of " + ", ".join(self.choices)
-        if self.kind in (bool, str):
-            return "true or false" if self.kind is bool else "a name"
+        if self.kind in (bool, str, list):
+            return {bool: "true or false", str: "text", list: "a list of names"}[self.kind]
         left, right = "()" if self.exclusive else "[]"
         span = f"{left}{self.minimum:g}, {self.maximum:g}{')' if self.maximum == math.inf else right}"
         return {int: "an integer", float: "a number", tuple: "a list of numbers"}[self.kind] + f" in {span}"
@@ -40,6 +40,8 @@ class Spec:
             return None
         if not self._accepts(value):
             raise OptionError(f"option {name} = {value!r} must be {self.allowed}")
+        if self.kind is list:
+            return tuple(value)
         return tuple(map(float, value)) if self.kind is tuple else self.kind(value)
 
     def parsed(self, name: str, text: str) -> Any:
@@ -60,12 +62,14 @@ class Spec:
     def _accepts(self, value: Any) -> bool:
         if self.kind in (bool, str):
             return isinstance(value, self.kind) and (not self.choices or value in self.choices)
+        if self.kind is list:
+            return isinstance(value, list | tuple) and all(isinstance(name, str) for name in value)
         if self.kind is tuple:
             return hasattr(value, "__len__") and 0 < len(value) <= 64 and all(map(self._in_range, value))
         return self._in_range(value) and (self.kind is float or isinstance(value, numbers.Integral))
 
     def _in_range(self, value: Any) -> bool:
-        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not abs(value) < 1e308:
+        if isinstance(value, bool) or not isinstance(value, numbers.Real) or not -1e308 < cast(float, value) < 1e308:
             return False
         if self.exclusive:
             return self.minimum < float(value) < self.maximum

@@ -7,5 +7,5 @@ uint64[] keys_without_guess  # further poses; a graph with no keys at all takes 
 uint64[] fixed_keys          # poses held at their guesses
 Edges[] edges                # numbered from 0 through all the groups, in order
 uint64[] marginal_keys       # poses whose covariance is wanted
-Edges[] candidates           # BETWEEN edges to score without adding them
+Edges[] candidates           # edges to score without adding them
 bool diagnose                # whether to fill GraphSolution.findings

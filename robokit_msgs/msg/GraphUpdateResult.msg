@@ -7,4 +7,4 @@ uint64 last_number        # of the last update that the graph holds, also when t
 uint64[] edge_numbers     # the live numbers of the edges that `graph.chi2` describes, or of those just added
 uint64 waiting_edges      # how many edges still wait for a pose
 GraphSolution graph       # `outliers` and `repaired_edges` hold live numbers
-Convergence convergence   # one problem if a solve was asked for; otherwise empty
+Convergence convergence   # one problem if a solve ran; otherwise empty

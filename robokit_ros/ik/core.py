@@ -14,6 +14,7 @@ from robokit_ros.ik.chains import Chains
 from robokit_ros.ik.kinematics import forward_kernel
 from robokit_ros.ik.launcher import Launcher
 from robokit_ros.ik.options import IKOptions
+from robokit_ros.ik.result import to_host
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.driver import describe
 from robokit_ros.optimizers.watch import Watch
@@ -79,6 +80,7 @@ class ChainSolver:
                 table = backend.to_numpy(table).astype(float, copy=False)
                 positions = table[:, schedule.POSITIONS :]
                 np.clip(positions, self.lower, self.upper, out=positions)  # float32 may not hold a locked value
+                traces = to_host(traces) if traces is not None else None
         return table, traces
 
     def _run_branches(

@@ -36,15 +36,18 @@ def tool_points(tips: Sequence[str], tool: Any) -> dict[str, Numbers]:
     return {tip: se3.normalize(tuple(pose)) for tip, pose in zip(tips, poses.tolist(), strict=True)}
 
 
-def axis_weights(tips: Sequence[str], free_axes: FreeAxes) -> Array:
-    """(tips, 6), with 0 for a free axis and 1 for the others."""
+def free_axes_by_tip(tips: Sequence[str], free_axes: FreeAxes) -> list[list[str]]:
     by_tip = free_axes if isinstance(free_axes, Mapping) else dict.fromkeys(tips, free_axes)
-    weights = np.ones((len(tips), 6))
+    lists: dict[str, list[str]] = {tip: [] for tip in tips}
     for tip, axes in by_tip.items():
         if tip not in tips:
             raise InputError(f"free_axes has an {unknown_name('tip', tip, tips)}")
-        for axis in axes.replace(",", " ").split() if isinstance(axes, str) else axes:
-            if axis not in AXES:
-                raise InputError(f"free_axes has an {unknown_name('axis', axis, AXES)}")
-            weights[tips.index(tip), AXES.index(axis)] = 0.0
-    return weights
+        lists[tip] = axes.replace(",", " ").split() if isinstance(axes, str) else list(axes)
+        for axis in set(lists[tip]).difference(AXES):
+            raise InputError(f"free_axes has an {unknown_name('axis', axis, AXES)}")
+    return list(lists.values())
+
+
+def axis_weights(tips: Sequence[str], free_axes: FreeAxes) -> Array:
+    """(tips, 6), with 0 for a free axis and 1 for the others."""
+    return np.array([[axis not in free for axis in AXES] for free in free_axes_by_tip(tips, free_axes)], float)

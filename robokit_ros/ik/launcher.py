@@ -1,6 +1,7 @@
 """Prepares the kernel's tables for one group of tips, and launches it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class Launcher:
         self.max_racers = 1 if options.trace else min(options.max_attempts, _MAX_RACERS)
 
         ranges = np.array([variable.sampled_range for variable in chains.variables.values()])
-        restarts = np.random.default_rng(0).uniform(*ranges.T, (options.max_attempts - 1, dof))
+        restarts = np.random.default_rng(0).uniform(ranges[:, 0], ranges[:, 1], (options.max_attempts - 1, dof))
         settings = pack_settings(options)
         if backend.dtype == "float32":
             floor = Settings._fields.index("min_damping")
@@ -100,7 +101,17 @@ class Launcher:
     ) -> None:
         backend, strands = self.backend, len(results)
         counters = backend.zeros(schedule.COUNTER_COUNT + 2 * len(targets) * (strands > len(targets)), dtype="int32")
-        arguments = (self.kernel, strands, self.rows, targets, seeds, results, counters, traces, *tables)
+        arguments: tuple[Any, ...] = (
+            self.kernel,
+            strands,
+            self.rows,
+            targets,
+            seeds,
+            results,
+            counters,
+            traces,
+            *tables,
+        )
         if watch is None:
             backend.run_lanes(*arguments)
             return

@@ -112,7 +112,7 @@ class Search:
         for _ in range(_SEQUENCE_ROUNDS):
             if not len(rows) or self._is_interrupted():
                 break
-            trial = self._follow(waypoints[rows], random.uniform(*self._solver.sampled_ranges)[None], max_step)
+            trial = self._follow(waypoints[rows], np.atleast_2d(random.uniform(*self._solver.sampled_ranges)), max_step)
             is_better = _solved(trial).sum(axis=1) > _solved(best[rows]).sum(axis=1)
             best[rows[is_better]] = trial[is_better]
             rows = rows[~_solved(trial).all(axis=1)]

@@ -1,6 +1,8 @@
 """What an IK solve returns."""
 
+import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +38,13 @@ class IKResult:
     solver: Any  # for the fields that need the robot; a client fills those in from the node's reply instead
     traces: Any = None
     base_poses: Array = None  # with a free base: (B, 7), or (B, 3) if it is planar
+
+    def flat(self) -> "IKResult":
+        """The same rows along one axis."""
+        if self.table.ndim == 2:
+            return self
+        base_poses = None if self.base_poses is None else self.base_poses.reshape(-1, self.base_poses.shape[-1])
+        return dataclasses.replace(self, table=self.table.reshape(-1, self.table.shape[-1]), base_poses=base_poses)
 
     @property
     def positions(self) -> Array:
@@ -119,3 +128,12 @@ class IKResult:
             trace=trace,
             **self.description,
         )
+
+
+def concatenate(parts: Sequence[IKResult]) -> IKResult:
+    """Join NumPy results of one solver."""
+    joined: dict[str, Any] = {
+        name: None if getattr(parts[0], name) is None else np.concatenate([getattr(part, name) for part in parts])
+        for name in ("table", "traces", "base_poses")
+    }
+    return dataclasses.replace(parts[0], solve_time=sum(part.solve_time for part in parts), **joined)

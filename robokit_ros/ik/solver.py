@@ -90,8 +90,8 @@ class IKSolver:
             return self._search(Search.any, targets, seed, base_seed=base_seed, cancel=cancel, **options)
         started = time.perf_counter()
         targets = shaped_targets(targets, len(self.tips))
+        watch = self._watch(options, cancel) if options or cancel or self.options.time_limit else None
         plan = self.core.plan(options, targets)
-        watch = Watch(plan.options.time_limit, cancel) if plan.options.time_limit or cancel else None
         seeds = None if seed is None else self.joint_rows(seed, "seed", len(targets))
         table, traces = self.core.run(plan, targets, seeds, watch)
         return IKResult(self.joint_names, table, time.perf_counter() - started, plan.description, self, traces)
@@ -150,6 +150,11 @@ class IKSolver:
             raise InputError(f"{name} must have shape ({dof},) or ({count or 'B'}, {dof}), got {tuple(values.shape)}")
         return rows
 
+    def _watch(self, options: dict[str, Any], cancel: threading.Event | None) -> Watch | None:
+        """Take the time limit out of the options: it differs from call to call, and needs no plan of its own."""
+        limit = IKOptions.spec("time_limit").checked("time_limit", options.pop("time_limit", self.options.time_limit))
+        return Watch(limit, cancel) if limit or cancel else None
+
     def _kinematic_rows(self, positions: Any) -> Array:
         rows = self.joint_rows(positions, "positions")
         return self._variable_rows(rows, "positions", len(rows)) if self.free_base else rows
@@ -177,6 +182,7 @@ class IKSolver:
         targets = as_floats(given, "targets")
         waypoint_count = targets.shape[1] if is_sequence else 1
         targets = shaped_targets(targets.reshape(-1, tips, 7) if is_sequence else targets, tips)
+        watch = self._watch(options, cancel)
         count, plan = len(targets) // waypoint_count, self.core.plan(options, targets)
         if self.free_base:
             frames = self.free_base.seed_poses(
@@ -185,7 +191,6 @@ class IKSolver:
             targets = SE3.between(np.repeat(frames, waypoint_count, axis=0)[:, None], targets)
         elif base_seed is not None:
             raise InputError("base_seed needs a solver with a free_base")
-        watch = Watch(plan.options.time_limit, cancel) if plan.options.time_limit or cancel else None
         table = method(Search(self.core, options, watch), targets, self._variable_rows(seed, "seed", count))
 
         base_poses = None

@@ -81,7 +81,10 @@ def _read_motion(element: Element) -> dict[str, Any]:
         raise InputError(f"it holds {_XACRO_ADVICE}")
     w, x, y, z = euler2quat(*_numbers(element, "origin", "rpy", (0.0, 0.0, 0.0)), "sxyz").tolist()
     kind = element.get("type")
-    fields = {"kind": kind, "origin": (*_numbers(element, "origin", "xyz", (0.0, 0.0, 0.0)), x, y, z, w)}
+    fields: dict[str, Any] = {
+        "kind": kind,
+        "origin": (*_numbers(element, "origin", "xyz", (0.0, 0.0, 0.0)), x, y, z, w),
+    }
     if kind == "fixed":
         return fields
     if kind not in ("revolute", "continuous", "prismatic"):

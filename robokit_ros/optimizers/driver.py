@@ -58,6 +58,9 @@ class ArrayProblem:
 
 def check_dense_size(options: SolverOptions, size: int, batch_size: int, is_sparse: bool) -> None:
     """Refuse, before any work, the methods that need a dense n×n matrix which would not fit."""
+    if options.optimizer == "lbfgs" and options.history_size * size * batch_size > 5 * MAX_DENSE_NUMBERS:
+        needed = 16e-9 * options.history_size * size * batch_size
+        raise OptionError(f"option history_size = {options.history_size} needs {needed:.1f} GB here; use a smaller one")
     if options.optimizer == "bfgs":
         method, instead = "optimizer = 'bfgs'", "optimizer='lbfgs'"
     elif options.optimizer == "lm" and options.linear_solver == "torch_cholesky":

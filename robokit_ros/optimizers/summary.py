@@ -1,5 +1,6 @@
 """How a solve went."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -40,6 +41,9 @@ class Summary:
         if isinstance(self.status, Status):
             return self.status.reason
         return np.array([status.reason for status in Status], object)[self.status]
+
+    def reshaped(self, shape: tuple[int, ...]) -> "Summary":
+        return dataclasses.replace(self, **{name: getattr(self, name).reshape(shape) for name in PER_PROBLEM_FIELDS})
 
     def __iter__(self) -> Iterator["Summary"]:
         return self._split(slice(None))

@@ -81,9 +81,8 @@ class UserFunction:
         shape = (*outputs.shape, self._manifold.size)
         wanted = (shape[0], shape[2]) if self.is_scalar else shape
         if supplied.shape[0] != shape[0] or supplied.shape[-1] != shape[2] or np.prod(supplied.shape) != np.prod(shape):
-            raise InputError(
-                f"the {'gradient' if self.is_scalar else 'jacobian'} must have shape {wanted}, got {tuple(supplied.shape)}"
-            )
+            name = "gradient" if self.is_scalar else "jacobian"
+            raise InputError(f"the {name} must have shape {wanted}, got {tuple(supplied.shape)}")
         return supplied.reshape(shape)
 
     def differences(self, values: Values, outputs: Array) -> Array:

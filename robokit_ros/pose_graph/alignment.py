@@ -15,7 +15,7 @@ def align_loose_components(layout: Layout, poses: Array) -> Array:
     pose_starts, members = group_by(layout.components, len(poses))
     is_used = layout.is_active & (layout.kinds >= POSITION_PRIOR)
     edge_starts, edges = group_by(np.where(is_used, layout.components[layout.ends[:, 1]], -1), len(poses))
-    for root in layout.loose_roots:
+    for root in layout.loose_roots.tolist():
         rows = members[pose_starts[root] : pose_starts[root + 1]]
         motion = _best_motion(layout, poses, root, edges[edge_starts[root] : edge_starts[root + 1]])
         poses[rows] = layout.group.compose(motion, poses[rows])

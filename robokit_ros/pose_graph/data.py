@@ -182,7 +182,7 @@ class GraphData:
         if "implied" not in self.derived:
             keys = np.unique(self.edges.keys)
             self.derived["implied"] = keys, np.full((len(keys), self.group.size), np.nan)
-        return self.derived["implied"]  # type: ignore[no-any-return]
+        return self.derived["implied"]
 
 
 def edge_namer(keys: Array, first: int = 0) -> Callable[[int], str]:

@@ -21,8 +21,9 @@ from robokit_ros.pose_graph.cost import EdgeCosts
 from robokit_ros.pose_graph.edges import BETWEEN, POSE_PRIOR
 from robokit_ros.pose_graph.system import BlockSystem
 
-_ZERO = (0.0, 0.0, 0.0)
-_AXES = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+_ZERO: Numbers = (0.0, 0.0, 0.0)
+_AXES: Matrix = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+_NO_ROWS: Matrix = (_ZERO, _ZERO, _ZERO)
 _WEAK = 1e-6  # of an edge's largest weight: the least that it gets on any axis, which keeps the systems regular
 
 
@@ -112,7 +113,7 @@ def _kernels(group: Group) -> tuple[Kernel, Kernel, Kernel]:
         for k in range(3):
             write(jacobians, 18 * edge + 3 * k, scale(-weight, (rotation[0][k], rotation[1][k], rotation[2][k])))
             write(jacobians, 18 * edge + 9 + 3 * k, scale(weight, _AXES[k]))
-        start = end = (_ZERO, _ZERO, _ZERO)
+        start = end = _NO_ROWS
         if kinds[edge] != BETWEEN:
             start = _AXES
         elif is_known[ends[edge, 0]]:

@@ -6,9 +6,10 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+from robokit_ros.archive import read_archive, write_archive
 from robokit_ros.errors import InputError
 from robokit_ros.pose_graph.live import Change, LiveGraph
-from robokit_ros.pose_graph.storage import graph_arrays, graph_from_arrays, read_archive, write_archive
+from robokit_ros.pose_graph.storage import graph_arrays, graph_from_arrays
 
 _FORMAT = "graph update"
 _MIN_UPDATES_PER_SNAPSHOT = 200

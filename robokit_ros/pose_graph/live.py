@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from robokit_ros.archive import read_archive, write_archive
 from robokit_ros.errors import InputError
 from robokit_ros.files import PathLike, replacing
 from robokit_ros.inputs import as_keys, refuse_rows
@@ -16,7 +17,7 @@ from robokit_ros.pose_graph.edges import BETWEEN, POSE_PRIOR, Edges, no_edges
 from robokit_ros.pose_graph.graph import PoseGraph
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.solve import DEFAULT_OPTIONS, solve_graphs
-from robokit_ros.pose_graph.storage import graph_arrays, graph_from_arrays, read_archive, write_archive
+from robokit_ros.pose_graph.storage import graph_arrays, graph_from_arrays
 
 _FORMAT = "live graph"
 _MAX_CHAINED = 256  # new poses that one update places itself; more are left to the solver's initialization
@@ -91,6 +92,9 @@ class LiveGraph:
     def waiting_edges(self) -> int:
         return len(set().union(*self._waiting.values()))
 
+    def __contains__(self, key: int) -> bool:
+        return key in self._rows
+
     def pose(self, key: int) -> Array:
         if key not in self._rows:
             raise InputError(f"there is no pose with key {key}")
@@ -152,7 +156,7 @@ class LiveGraph:
             what = "was already applied" if number <= self.last_number else "came early, so one was lost"
             raise InputError(f"update {number} {what}; the next must be number {self.last_number + 1}")
         change = Change(
-            additions or GraphData(self.planar),
+            GraphData(self.planar) if additions is None else additions,
             as_keys(remove_keys, "remove_keys"),
             as_keys(remove_edges, "remove_edges"),
         )

@@ -90,7 +90,7 @@ def _block_system(graphs: Sequence[GraphData], backend: Backend) -> BlockSystem:
     derived = graphs[0].derived
     if "system" not in derived or derived["system"].backend is not backend:
         derived["system"] = BlockSystem(Layout(graphs), backend)
-    return derived["system"]  # type: ignore[no-any-return]
+    return derived["system"]
 
 
 @np.errstate(all="ignore")

@@ -34,7 +34,7 @@ class TorchBackend(Backend):
 
     def asarray(self, values: Any, dtype: str | None = None) -> Array:
         if not torch.is_tensor(values):
-            values = torch.from_numpy(np.require(values, requirements="CW"))
+            values = torch.from_numpy(np.require(values, requirements=["C", "W"]))
         return values.detach().to(self.device, getattr(torch, dtype or self.dtype)).contiguous()
 
     def to_numpy(self, array: Array) -> Array:

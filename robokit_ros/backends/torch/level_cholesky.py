@@ -24,10 +24,10 @@ class _Batch(NamedTuple):
     """Fronts padded to `width` pivot blocks and `size` blocks in all. Padding points at a spare slot."""
 
     first_block: int
-    count: int
+    fronts: int
     width: int
     size: int
-    variables: Array  # (count, size) the variable of each block row
+    variables: Array  # (fronts, size) the variable of each block row
     parent_blocks: Array  # where each block of the Schur complements is added
 
 
@@ -147,7 +147,7 @@ class LevelCholesky:
 
         self._fronts = zeros(plan.block_count + 1, block_size, block_size)
         self._x = zeros(len(plan.diagonal_blocks) + 1, block_size)
-        self._panels = [zeros(b.count, b.size * block_size, b.width * block_size) for b in plan.batches]
+        self._panels = [zeros(b.fronts, b.size * block_size, b.width * block_size) for b in plan.batches]
         self._eliminate, self._substitute = (
             _Replayed(self._eliminate_levels, device),
             _Replayed(self._substitute_levels, device),
@@ -170,7 +170,7 @@ class LevelCholesky:
     def _eliminate_levels(self) -> None:
         b = self._block
         for batch, panel in zip(self._plan.batches, self._panels, strict=True):
-            count, size, pivots, tail = batch.count, batch.size, batch.width * b, batch.size - batch.width
+            count, size, pivots, tail = batch.fronts, batch.size, batch.width * b, batch.size - batch.width
             blocks = self._fronts[batch.first_block : batch.first_block + count * size * size]
             front = blocks.reshape(count, size, size, b, b).swapaxes(2, 3).reshape(count, size * b, size * b)
             lower, failures = torch.linalg.cholesky_ex(front[:, :pivots, :pivots])

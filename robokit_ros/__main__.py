@@ -1,0 +1,3 @@
+from robokit_ros.cli.main import main
+
+main()

@@ -1,0 +1,37 @@
+"""What we store is NumPy archives: plain arrays, no pickle, with a kind and a format version."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from typing import IO, Any
+
+import numpy as np
+
+from robokit_ros.errors import InputError
+from robokit_ros.lanes.jit import Array
+
+FORMAT_VERSION = 1
+
+
+def write_archive(file: IO[bytes], kind: str, arrays: Mapping[str, Any]) -> None:
+    np.savez(file, format=kind, version=FORMAT_VERSION, **arrays)
+
+
+def read_archive(file: IO[bytes], kind: str) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            arrays = {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in archive.namelist()
+            }
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, NotImplementedError, OSError) as error:
+        raise InputError(f"it is damaged, or not a saved {kind}: {error}") from None
+    if str(arrays.get("format")) != kind:
+        raise InputError(f"it is not a saved {kind}")
+    if arrays.get("version") != FORMAT_VERSION:
+        raise InputError(f"it has format version {arrays.get('version')}, and this release reads {FORMAT_VERSION}")
+    return _Arrays(arrays)
+
+
+class _Arrays(dict[str, Array]):
+    def __missing__(self, name: str) -> Array:
+        raise InputError(f"it is damaged: the array {name!r} is missing")

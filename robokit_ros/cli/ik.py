@@ -1,0 +1,74 @@
+"""`robokit-ros ik`."""
+
+import contextlib
+import csv
+import sys
+from pathlib import Path
+from typing import IO, Any
+
+from robokit_ros.cli.plots import check_plot_path, plot_reachability
+from robokit_ros.cli.report import print_table, progress_line
+from robokit_ros.cli.target_table import read_targets
+from robokit_ros.files import replacing
+from robokit_ros.ik.result import IKResult
+from robokit_ros.ik.robot import Robot
+from robokit_ros.ik.solver import IKSolver
+from robokit_ros.optimizers.status import Status
+
+_ROWS_AT_ONCE = 4096
+
+
+def list_links(urdf: Path) -> None:
+    robot = Robot.load(urdf)
+    joints = {joint.child: joint for joint in robot.joints}
+    rows = [
+        (link, joint.parent, joint.name, joint.defect or joint.kind)
+        if (joint := joints.get(link))
+        else (link, "", "", "root")
+        for link in robot.links
+    ]
+    print_table([("link", "parent", "joint", "type"), *rows])
+
+
+def run_ik(
+    urdf: Path,
+    source: Path,
+    base: str | None,
+    tips: tuple[str, ...],
+    free_axes: str,
+    output: Path | None,
+    plot: Path | None,
+    options: dict[str, Any],
+) -> bool:
+    check_plot_path(plot)
+    robot = Robot.load(urdf)
+    solver = IKSolver(robot, base or robot.root_of(tips[0]), tips, free_axes=free_axes, **options)
+    targets, seeds = read_targets(source, tips, solver.joint_names, needs_orientation=solver.core.weights[:, 3:].any())
+    with progress_line():
+        result = solver.solve(targets, seeds)
+    with replacing(output) if output else contextlib.nullcontext(sys.stdout) as file:
+        _write_rows(file, result)
+    if plot:
+        plot_reachability(plot, targets, result.success, source.name)
+    print(f"{result.success.sum()} of {len(targets)} targets solved, in the frame of {solver.base}", file=sys.stderr)
+    return bool(result.success.all())
+
+
+def _write_rows(file: IO[str], result: IKResult) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    # A spreadsheet would run a name that starts like a formula.
+    names = ["'" + name if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name for name in result.joint_names]
+    writer.writerow(["success", "status", "out_of_reach", "position_error", "orientation_error", *names])
+    columns = (
+        result.success,
+        result.summary.status,
+        result.out_of_reach,
+        result.position_error,
+        result.orientation_error,
+        result.positions,
+    )
+    for first in range(0, len(result.success), _ROWS_AT_ONCE):
+        rows = zip(*(column[first : first + _ROWS_AT_ONCE].tolist() for column in columns), strict=True)
+        writer.writerows(
+            [int(ok), Status(status).name, int(far), *errors, *joints] for ok, status, far, *errors, joints in rows
+        )

@@ -1,0 +1,150 @@
+"""The commands and their flags."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from robokit_ros.errors import RobokitError
+from robokit_ros.ik.options import IKOptions
+from robokit_ros.options import Options, as_text
+from robokit_ros.pose_graph.options import GraphOptions
+
+NOT_SOLVED = 3  # the exit status when the input was fine but a problem was not solved
+_INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+_PLOT = click.option("--plot", type=_OUTPUT, help="Save a picture, as .png, .svg or .pdf.")
+
+
+def solver_flags(*kinds: type[Options]) -> Callable[[Any], Any]:
+    """A flag for each option. The command gets their texts, with None for those not given."""
+
+    def decorate(command: Any) -> Any:
+        specs = {name: (spec, getattr(kind(), name)) for kind in kinds for name, spec in kind.specs().items()}
+        for name, (spec, default) in reversed(specs.items()):
+            text = spec.description + f" [default: {as_text(default)}]" * (len(kinds) == 1)
+            value = {"is_flag": False, "flag_value": "true"} if spec.kind is bool else {}
+            metavar = "|".join(spec.choices) or {bool: "[BOOL]", str: "NAME", tuple: "X,Y,..."}.get(spec.kind, "NUMBER")
+            command = click.option(f"--{name.replace('_', '-')}", metavar=metavar, help=text, **value)(command)  # type: ignore[arg-type]
+        return command
+
+    return decorate
+
+
+def given(flags: dict[str, str | None]) -> dict[str, str]:
+    return {name: text for name, text in flags.items() if text is not None}
+
+
+@click.group(epilog=f"Exit status: 0 solved, 1 bad input, 2 bad usage, {NOT_SOLVED} not (all) solved.")
+@click.version_option(package_name="robokit_ros")
+def commands() -> None:
+    """Pose graphs and inverse kinematics, from files or as a ROS 2 node."""
+
+
+@commands.command()
+@click.option("--plot", type=_OUTPUT, default="demo.png", show_default=True, help="Where to save the picture.")
+def demo(plot: Path) -> None:
+    """Start the node on loopback, and solve a graph and an IK batch through it."""
+    from robokit_ros.ros import require_ros
+
+    require_ros()
+    from robokit_ros.cli.demo import run_demo
+
+    sys.exit(0 if run_demo(plot) else NOT_SOLVED)
+
+
+@commands.command(context_settings={"ignore_unknown_options": True})
+@click.argument("ros_arguments", nargs=-1, type=click.UNPROCESSED)
+def node(ros_arguments: tuple[str, ...]) -> None:
+    """Run the solver node. Pass ROS its arguments after --ros-args."""
+    from robokit_ros.ros import require_ros
+
+    require_ros()
+    from robokit_ros.ros.main import run_node
+
+    run_node(ros_arguments)
+
+
+@commands.command()
+@click.argument("source", type=_INPUT)
+@click.option("-o", "--output", type=_OUTPUT, help="The solved graph as .g2o, or its trajectory as .tum.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+@click.option(
+    "--rotation-information",
+    type=click.Choice(["radians", "quaternion"]),
+    default="radians",
+    help="What the file's 3D rotation weights are for; g2o itself reads quaternion.",
+)
+@click.option("--ignore-tag", multiple=True, help="Leave out the lines with this tag.")
+@_PLOT
+@solver_flags(GraphOptions)
+def graph(
+    source: Path,
+    output: Path | None,
+    as_json: bool,
+    rotation_information: str,
+    ignore_tag: tuple[str, ...],
+    plot: Path | None,
+    **flags: str | None,
+) -> None:
+    """Solve a g2o or TORO pose graph."""
+    options = GraphOptions.parse(given(flags))
+    from robokit_ros.cli.graph import run_graph
+
+    sys.exit(0 if run_graph(source, output, as_json, rotation_information, ignore_tag, plot, options) else NOT_SOLVED)
+
+
+@commands.command()
+@click.argument("urdf", type=_INPUT)
+@click.argument("targets", type=_INPUT, required=False)
+@click.option("--base", help="The targets' frame. [default: the root link]")
+@click.option(
+    "--tip", "tips", multiple=True, help="A link to place; repeat it for several. Without one, the links are listed."
+)
+@click.option("--free-axes", default="", help="Axes of the target left free, such as rz or rx,ry,rz.")
+@click.option("-o", "--output", type=_OUTPUT, help="The CSV to write. [default: standard output]")
+@_PLOT
+@solver_flags(IKOptions)
+def ik(
+    urdf: Path,
+    targets: Path | None,
+    base: str | None,
+    tips: tuple[str, ...],
+    free_axes: str,
+    output: Path | None,
+    plot: Path | None,
+    **flags: str | None,
+) -> None:
+    """Solve IK for a CSV with the columns x y z qx qy qz qw.
+
+    With several tips the columns are TIP.x and so on. Columns named after all the joints are seeds.
+    """
+    options = IKOptions.parse(given(flags))
+    from robokit_ros.cli.ik import list_links, run_ik
+
+    if not tips:
+        list_links(urdf)
+    if tips and targets:
+        sys.exit(0 if run_ik(urdf, targets, base, tips, free_axes, output, plot, options) else NOT_SOLVED)
+    if tips or targets:
+        raise click.UsageError("to solve, give both TARGETS and --tip")
+
+
+@commands.command()
+@click.argument("recording", type=_INPUT)
+@_PLOT
+@solver_flags(IKOptions, GraphOptions)
+def replay(recording: Path, plot: Path | None, **flags: str | None) -> None:
+    """Solve a request that the node recorded, without ROS. Flags replace its recorded options."""
+    from robokit_ros.cli.replay import run_replay
+
+    sys.exit(0 if run_replay(recording, plot, given(flags)) else NOT_SOLVED)
+
+
+def main() -> None:
+    try:
+        commands(prog_name="robokit-ros")
+    except (RobokitError, OSError, MemoryError) as error:
+        sys.exit(f"error: {error or 'out of memory'}")

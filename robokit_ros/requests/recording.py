@@ -1,0 +1,87 @@
+"""Saves requests with all that their solve depended on, and repeats them."""
+
+import json
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from robokit_ros.archive import read_archive, write_archive
+from robokit_ros.errors import InputError
+from robokit_ros.files import PathLike, replacing
+from robokit_ros.ik.options import IKOptions
+from robokit_ros.ik.robot import Robot
+from robokit_ros.lanes.jit import Array
+from robokit_ros.optimizers.summary import Summary
+from robokit_ros.options import Options, as_text
+from robokit_ros.pose_graph.options import GraphOptions
+from robokit_ros.pose_graph.solve import optimize_graphs
+from robokit_ros.requests.graphs import read_graphs
+from robokit_ros.requests.ik import ChainKey, read_targets, solve_ik
+
+_FORMAT = "request"
+_MAX_TRACED_TARGETS = 10_000
+
+
+class Recorder:
+    """Keeps the newest recordings of a directory within a size."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory, self._lock = directory, threading.Lock()
+
+    def save(self, task: str, problem: Any, options: Options, max_bytes: float, urdf: str = "") -> Path | None:
+        """`task` is "graph" or "ik". A request that is alone larger than `max_bytes` is not kept."""
+        arrays: dict[str, Array] = {}
+        texts = {name: as_text(value) for name, value in vars(options).items()}
+        record = json.dumps({"task": task, "problem": _to_tree(problem, arrays), "options": texts, "urdf": urdf})
+        if len(record) + sum(array.nbytes for array in arrays.values()) > max_bytes:
+            return None
+        with self._lock:
+            self._directory.mkdir(parents=True, exist_ok=True)
+            path = self._directory / f"request-{time.time_ns()}-{task}.npz"
+            with replacing(path, binary=True) as file:
+                write_archive(file, _FORMAT, arrays | {"record": np.frombuffer(record.encode(), np.uint8)})
+            for recording in sorted(self._directory.glob("request-*.npz"), reverse=True):
+                max_bytes -= recording.stat().st_size
+                if max_bytes < 0:
+                    recording.unlink()
+        return path
+
+
+def _to_tree(value: Any, arrays: dict[str, Array]) -> Any:
+    if hasattr(value, "get_fields_and_field_types"):
+        return {name: _to_tree(getattr(value, name), arrays) for name in value.get_fields_and_field_types()}
+    if isinstance(value, list):
+        return [_to_tree(item, arrays) for item in value]
+    if isinstance(value, str | int | float):
+        return value
+    if not len(value):
+        return []
+    arrays[name := f"array{len(arrays)}"] = np.asarray(value)
+    return {"array": name}
+
+
+def replay(path: PathLike, changes: Mapping[str, str]) -> list[Summary]:
+    """Solve a recording again with its own options, except for `changes`, and with a trace where it fits."""
+    with open(path, "rb") as file:
+        try:
+            arrays = read_archive(file, _FORMAT)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+    record = json.loads(
+        arrays["record"].tobytes(),
+        object_hook=lambda tree: arrays[tree["array"]] if "array" in tree else SimpleNamespace(**tree),
+    )
+    texts, problem = vars(record.options) | dict(changes), record.problem
+    if record.task == "graph":
+        return [
+            result.summary
+            for result in optimize_graphs(read_graphs(problem), **GraphOptions.parse(texts | {"trace": "true"}))
+        ]
+    solver = ChainKey.of(problem.chain).solver(Robot.from_urdf(record.urdf), **IKOptions.parse(texts))
+    targets = read_targets(problem, len(solver.tips))
+    return list(solve_ik(solver, problem, targets, trace=len(targets) <= _MAX_TRACED_TARGETS).flat().summary)

@@ -1,0 +1,68 @@
+"""Counts what the node does, and reports it on /diagnostics."""
+
+import collections
+import threading
+import time
+from collections.abc import Mapping
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
+
+from robokit_msgs.msg import Outcome
+
+WINDOW_SECONDS = 10.0
+_MAX_SAMPLES = 50_000
+_REFUSALS = {
+    Outcome.INVALID: "invalid",
+    Outcome.BUSY: "busy",
+    Outcome.UNAVAILABLE: "unavailable",
+    Outcome.FAILED: "failed",
+}
+
+
+class Statistics:
+    def __init__(self) -> None:
+        self.faults: dict[str, str] = {}  # by source, troubles that last until something is done
+        self.backend = ""  # the last one used
+        self._recent: collections.deque[tuple[float, str, int, float, int]] = collections.deque(maxlen=_MAX_SAMPLES)
+        self._totals: collections.Counter[str] = collections.Counter()
+        self._last_failure = ""
+        self._lock = threading.Lock()
+
+    def count(self, kind: str, code: int, latency: float, unsolved: int = 0, error: str = "") -> None:
+        with self._lock:
+            self._recent.append((time.perf_counter(), kind, code, latency, unsolved))
+            self._totals[_REFUSALS.get(code, "handled")] += 1
+            self._totals["unsolved problems"] += unsolved
+            if code == Outcome.FAILED:
+                self._last_failure = error
+
+    def status(self, name: str, is_active: bool, queue_depths: Mapping[str, int]) -> DiagnosticStatus:
+        """ERROR needs an operator. WARN means that callers are being refused or left without a solution."""
+        with self._lock:
+            while self._recent and self._recent[0][0] < time.perf_counter() - WINDOW_SECONDS:
+                self._recent.popleft()
+            recent, totals = list(self._recent), dict(self._totals)
+        values = {"backend": self.backend} | {
+            f"{queue} queue depth": str(depth) for queue, depth in queue_depths.items()
+        }
+        values |= {
+            f"total {what}": str(totals.get(what, 0)) for what in ("handled", *_REFUSALS.values(), "unsolved problems")
+        }
+        _, kinds, codes, latencies, unsolved = zip(*recent, strict=True) if recent else [()] * 5
+        for kind in sorted(set(kinds)):
+            own = np.sort([latency for of, latency in zip(kinds, latencies, strict=True) if of == kind])
+            values[f"{kind} rate (Hz)"] = f"{len(own) / WINDOW_SECONDS:.1f}"
+            values |= {f"{kind} latency p{p} (ms)": f"{1e3 * own[len(own) * p // 100]:.3f}" for p in (50, 90, 99)}
+
+        errors = [*self.faults.values(), *([self._last_failure] if Outcome.FAILED in codes else [])]
+        warnings = [f"{codes.count(code)} {what} requests" for code, what in _REFUSALS.items() if code in codes]
+        warnings += [f"{sum(unsolved)} unsolved problems"] * any(unsolved) + ["not active"] * (not is_active)
+        level = DiagnosticStatus.ERROR if errors else DiagnosticStatus.WARN if warnings else DiagnosticStatus.OK
+        return DiagnosticStatus(
+            level=level,
+            name=name,
+            message="; ".join(errors or warnings) or "solving",
+            hardware_id="none",
+            values=[KeyValue(key=key, value=value) for key, value in values.items()],
+        )

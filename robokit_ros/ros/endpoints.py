@@ -1,0 +1,182 @@
+"""Offers one handler as a service, a pair of topics and an action, and answers every request exactly once."""
+
+import math
+import time
+import traceback
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Protocol
+
+from rclpy.action import ActionServer, CancelResponse
+from rclpy.callback_groups import CallbackGroup, ReentrantCallbackGroup
+from rclpy.qos import QoSProfile
+from rclpy.task import Future
+
+from robokit_msgs.msg import Convergence, Outcome
+from robokit_ros.errors import InputError, OptionError
+from robokit_ros.ros.messages import message_bytes
+from robokit_ros.ros.scheduler import Busy, Job, Unavailable, WorkQueue
+from robokit_ros.ros.workbench import Workbench
+
+# Deep, so that a burst reaches our own queues, which answer BUSY where DDS would drop in silence.
+REQUEST_QOS = QoSProfile(depth=2000)
+_FEEDBACK_PERIOD = 0.1
+_MAX_ERROR_LENGTH = 2000
+
+
+class Handler(Protocol):
+    kind: str
+
+    def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
+        """The queue and the merge key. It runs on the executor, so it must be quick."""
+
+    def run(self, jobs: Sequence[Job]) -> Sequence[Any]: ...
+
+    def refusal(self, request: Any) -> Any:
+        """A reply with nothing but its outcome left to fill."""
+
+
+class Endpoint:
+    def __init__(self, bench: Workbench, handler: Handler, group: CallbackGroup | None = None) -> None:
+        self._bench, self._handler, self._group, self._node = bench, handler, group, bench.node
+
+    def offer_service(self, service_type: Any, name: str, fields: tuple[str, str] | None = None) -> "Endpoint":
+        """`fields` names the request's and the response's only field, if they wrap a topic's messages."""
+        service = self._node.create_service(
+            service_type, name, lambda request, _: request, qos_profile=REQUEST_QOS, callback_group=self._group
+        )
+        send_response = service.send_response
+
+        # The executor passes the callback's result and the caller's address here. Taking over at this point
+        # lets a worker reply directly, where an async callback would cost two more turns of the executor.
+        def defer(request: Any, address: Any) -> None:
+            def send(reply: Any) -> None:
+                send_response(service_type.Response(**{fields[1]: reply}) if fields else reply, address)
+
+            self._submit(getattr(request, fields[0]) if fields else request, send)
+
+        service.send_response = defer
+        return self
+
+    def offer_topics(self, request_type: Any, request_topic: str, reply_type: Any, reply_topic: str) -> "Endpoint":
+        publish = self._node.create_publisher(reply_type, reply_topic, REQUEST_QOS).publish
+        self._node.create_subscription(
+            request_type,
+            request_topic,
+            lambda request: self._submit(request, publish),
+            REQUEST_QOS,
+            callback_group=self._group,
+        )
+        return self
+
+    def offer_action(self, action_type: Any, name: str, make_feedback: Callable[[int, Any], Any]) -> "Endpoint":
+        jobs: dict[bytes, Job] = {}
+
+        async def execute(goal: Any) -> Any:
+            answered, last_feedback = Future(executor=self._node.executor), -math.inf
+
+            def report(count: int, value: Any) -> None:
+                nonlocal last_feedback
+                if time.perf_counter() - last_feedback >= _FEEDBACK_PERIOD:
+                    last_feedback = time.perf_counter()
+                    goal.publish_feedback(make_feedback(count, value))
+
+            def send(reply: Any) -> None:
+                answered.set_result(reply)
+                self._node.executor.wake()
+
+            jobs[bytes(goal.goal_id.uuid)] = self._submit(goal.request.problem, send, report)
+            if goal.is_cancel_requested:
+                cancel(goal)
+            reply = await answered
+            del jobs[bytes(goal.goal_id.uuid)]
+            is_handled = reply.outcome.code == Outcome.HANDLED
+            (goal.canceled if goal.is_cancel_requested else goal.succeed if is_handled else goal.abort)()
+            return action_type.Result(solution=reply)
+
+        def cancel(goal: Any) -> CancelResponse:
+            job = jobs.get(bytes(goal.goal_id.uuid))
+            if job and job.queue is not None:
+                job.cancel.set()
+                job.queue.withdraw(job, Unavailable("cancelled before it started"))
+            return CancelResponse.ACCEPT
+
+        self._action = ActionServer(
+            self._node,
+            action_type,
+            name,
+            execute,
+            cancel_callback=cancel,
+            callback_group=ReentrantCallbackGroup(),
+            goal_service_qos_profile=REQUEST_QOS,
+            result_service_qos_profile=REQUEST_QOS,
+        )
+        return self
+
+    def _submit(self, request: Any, send: Callable[[Any], None], progress: Any = None) -> Job:
+        bench, deadline = self._bench, getattr(request, "deadline", 0.0)
+        job = Job(request, self._handler.run, lambda job, outcome: self._answer(job, outcome, send), progress=progress)
+        try:
+            job.size, job.deadline, limit = message_bytes(request), deadline, bench.startup.max_request_megabytes
+            if not bench.is_active:
+                raise Unavailable("the node is not active")
+            if job.size > 1e6 * limit:
+                raise InputError(f"the request has {job.size / 1e6:.3g} MB, over max_request_megabytes = {limit:g}")
+            if not 0 <= deadline <= 1e6:
+                raise InputError(f"deadline = {deadline} must be from 0 to a million seconds, counted from arrival")
+            queue, merge_key = self._handler.route(request, job.size)
+        except Exception as error:
+            job.answer(job, error)
+            return job
+        job.merge_key = None if progress or deadline else merge_key
+        queue.submit(job, hand_over=queue is bench.quick_queue)
+        return job
+
+    def _answer(self, job: Job, outcome: Any, send: Callable[[Any], None]) -> None:
+        reply, code, now = outcome, Outcome.HANDLED, time.perf_counter()
+        if isinstance(outcome, Exception):
+            reply, code = self._handler.refusal(job.request), outcome_code(outcome)
+            reply.outcome.error = (f"{type(outcome).__name__}: " * (code == Outcome.FAILED) + str(outcome))[
+                :_MAX_ERROR_LENGTH
+            ]
+        if hasattr(reply, "id"):
+            reply.header, reply.id = job.request.header, job.request.id
+        started = job.started or now
+        reply.outcome.code, reply.outcome.queue_time, reply.outcome.solve_time = (
+            code,
+            started - job.arrived,
+            now - started,
+        )
+        logger = self._node.get_logger()
+        try:
+            send(reply)
+            if code == Outcome.FAILED:
+                logger.error("".join(traceback.format_exception(outcome)), throttle_duration_sec=5.0)
+            self._count(job, reply)
+            for work in job.afterwards:
+                work()
+        except Exception as error:  # such as a caller that has gone, which must not end the worker
+            logger.warning(f"after a {self._handler.kind} request: {error!r}", throttle_duration_sec=5.0)
+
+    def _count(self, job: Job, reply: Any) -> None:
+        statistics, convergence, unsolved = self._bench.statistics, getattr(reply, "convergence", None), 0
+        if convergence and convergence.backend:
+            statistics.backend = f"{convergence.backend} on {convergence.device}"
+            statuses = convergence.status.tobytes()
+            unsolved = len(
+                statuses.translate(None, bytes(range(Convergence.CONVERGED_GRADIENT, Convergence.MAX_ITERATIONS)))
+            )
+        statistics.count(
+            self._handler.kind, reply.outcome.code, time.perf_counter() - job.arrived, unsolved, reply.outcome.error
+        )
+
+
+def outcome_code(error: Exception) -> int:
+    if isinstance(error, InputError | OptionError):
+        return Outcome.INVALID
+    return (
+        Outcome.BUSY
+        if isinstance(error, Busy)
+        else Outcome.UNAVAILABLE
+        if isinstance(error, Unavailable)
+        else Outcome.FAILED
+    )

@@ -1,0 +1,67 @@
+"""Answers pose-graph requests."""
+
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from robokit_msgs.msg import GraphSolution, PoseGraphSolution
+from robokit_ros.errors import InputError
+from robokit_ros.pose_graph.options import GraphOptions
+from robokit_ros.pose_graph.result import GraphResult
+from robokit_ros.pose_graph.solve import solve_graphs
+from robokit_ros.requests.fields import option_changes
+from robokit_ros.requests.graphs import read_graphs
+from robokit_ros.ros.graph_messages import fill_solution
+from robokit_ros.ros.messages import fill_convergence
+from robokit_ros.ros.scheduler import Job, WorkQueue
+from robokit_ros.ros.visualization import Visualizer
+from robokit_ros.ros.workbench import Workbench
+
+_MERGED_BYTES = 1 << 17  # a larger request gains nothing from company
+
+
+def check_pose_count(bench: Workbench, graphs: Sequence[Any]) -> None:
+    count = sum(
+        len(graph.keys) + len(graph.keys_without_guess) or sum(len(e.to_keys) for e in graph.edges) for graph in graphs
+    )
+    if count > bench.startup.max_batch:
+        raise InputError(f"the request has {count} poses, over max_batch = {bench.startup.max_batch}")
+
+
+def job_options(bench: Workbench, job: Job) -> GraphOptions:
+    options = bench.setup.settings.graph.updated(option_changes(GraphOptions, job.request.options))
+    return options.updated({"time_limit": job.time_limit(options.time_limit)}) if job.deadline else options
+
+
+class GraphHandler:
+    kind = "pose graph"
+
+    def __init__(self, bench: Workbench, visualizer: Visualizer) -> None:
+        self._bench, self._visualizer = bench, visualizer
+
+    def refusal(self, request: Any) -> PoseGraphSolution:
+        return PoseGraphSolution()
+
+    def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
+        check_pose_count(self._bench, request.graphs)
+        changes = option_changes(GraphOptions, request.options)
+        can_merge = size <= _MERGED_BYTES and not changes.get("time_limit", self._bench.setup.settings.graph.time_limit)
+        return self._bench.bulk_queue, (self.kind, *changes.items()) if can_merge else None
+
+    def run(self, jobs: Sequence[Job]) -> list[PoseGraphSolution]:
+        graphs = [graph for job in jobs for graph in read_graphs(job.request)]
+        options = job_options(self._bench, jobs[0])
+        results, replies = iter(solve_graphs(graphs, options, jobs[0].cancel, jobs[0].progress)), []
+        for job in jobs:
+            own, reply = [next(results) for _ in job.request.graphs], PoseGraphSolution()
+            reply.graphs = [fill_solution(GraphSolution(), *pair) for pair in zip(own, job.request.graphs, strict=True)]
+            fill_convergence(reply.convergence, [result.summary for result in own])
+            job.afterwards.append(functools.partial(self._follow_up, job.request, own))
+            replies.append(reply)
+        return replies
+
+    def _follow_up(self, request: Any, results: list[GraphResult]) -> None:
+        self._visualizer.show(results[-1], request.header.frame_id)
+        has_failed = not all(result.summary.converged for result in results)
+        if self._bench.wants_recording(has_failed, max(result.summary.solve_time for result in results)):
+            self._bench.record("graph", request, results[0].options)

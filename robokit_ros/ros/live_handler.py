@@ -1,0 +1,141 @@
+"""Answers operations on live graphs. Updates that wait together are applied one by one and solved once."""
+
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from robokit_msgs.msg import GraphUpdate, GraphUpdateResult
+from robokit_ros.errors import InputError
+from robokit_ros.pose_graph.edges import check_poses
+from robokit_ros.pose_graph.live import Added, Change, LiveGraph
+from robokit_ros.pose_graph.result import GraphResult
+from robokit_ros.requests.fields import keys, rows
+from robokit_ros.requests.graphs import read_candidates, read_graph
+from robokit_ros.ros.correction import Correction
+from robokit_ros.ros.graph_handler import check_pose_count, job_options
+from robokit_ros.ros.graph_messages import fill_solution
+from robokit_ros.ros.live_store import LiveStore, checked_name
+from robokit_ros.ros.messages import fill_convergence, flat, flat_keys
+from robokit_ros.ros.scheduler import Job, WorkQueue
+from robokit_ros.ros.visualization import Visualizer
+from robokit_ros.ros.workbench import Workbench
+
+
+def _wants_report(request: Any) -> bool:
+    return bool(len(request.graph.marginal_keys) or request.graph.candidates or request.graph.diagnose)
+
+
+class LiveHandler:
+    kind = "live graph"
+
+    def __init__(self, bench: Workbench, visualizer: Visualizer, correction: Correction) -> None:
+        self._bench, self._visualizer, self._correction = bench, visualizer, correction
+        self.store = LiveStore(bench.state_directory, bench.startup, bench.statistics.faults)
+
+    def refusal(self, request: Any) -> GraphUpdateResult:
+        graph = self.store.graphs.get(request.name)
+        return GraphUpdateResult(last_number=0 if graph is None else graph.last_number)
+
+    def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
+        checked_name(request.name, "name")
+        check_pose_count(self._bench, [request.graph])
+        can_merge = (
+            request.operation == GraphUpdate.UPDATE and not _wants_report(request) and not len(request.remove_keys)
+        )
+        return self._bench.live_queue, (
+            request.name,
+            *((o.name, o.value) for o in request.options),
+        ) if can_merge else None
+
+    def run(self, jobs: Sequence[Job]) -> list[Any]:
+        options, replies = job_options(self._bench, jobs[0]), []
+        for job in jobs:
+            try:
+                replies.append(self._apply(job.request))
+            except (InputError, OSError) as error:
+                replies.append(error)
+        applied = [
+            (job.request, reply) for job, reply in zip(jobs, replies, strict=True) if not isinstance(reply, Exception)
+        ]
+        graph = self.store.graphs.get(jobs[0].request.name)
+        if graph is None or not len(graph) or not applied:
+            return replies
+
+        # After odometry alone there is nothing to solve, and the reply stays as small as the update.
+        asking = [
+            (request, reply)
+            for request, reply in applied
+            if _wants_report(request)
+            or (request.solve and (graph.needs_solve or request.operation != GraphUpdate.UPDATE))
+        ]
+        if asking:
+            result = graph.solve(cancel=jobs[0].cancel, **vars(options))
+            for request, reply in asking:
+                fill_solution(reply.graph, result, request.graph)
+                fill_convergence(reply.convergence, [result.summary])
+                reply.edge_numbers = flat_keys(result.edge_numbers)
+            jobs[-1].afterwards.append(functools.partial(self._show, result, jobs[-1].request))
+        for request, _ in applied:
+            self._correction.update(request, graph)
+        return replies
+
+    def _show(self, result: GraphResult, request: Any) -> None:
+        self._visualizer.show(result, request.header.frame_id)
+
+    def _apply(self, request: Any) -> GraphUpdateResult:
+        name, operation, reply = request.name, request.operation, GraphUpdateResult()
+        change = Change(read_graph(request.graph), keys(request.remove_keys), keys(request.remove_edges))
+        if operation == GraphUpdate.UPDATE:
+            self._check_references(request, change)
+            self._fill_added(reply, self.store.update(name, request.number, change))
+        elif (
+            len(change.additions.keys)
+            or len(change.remove_keys)
+            or len(change.remove_edges)
+            or len(change.additions.fixed)
+        ):
+            raise InputError("only the operation UPDATE can add or remove")
+        elif operation == GraphUpdate.RESET:
+            self.store.reset(name)
+            self._correction.forget(name)
+            return reply
+        elif operation == GraphUpdate.SAVE:
+            self.store.save(name, request.file)
+        elif operation == GraphUpdate.LOAD:
+            self.store.load(name, request.file)
+            self._correction.forget(name)
+        elif operation == GraphUpdate.QUERY:
+            self._check_references(request, change)
+            contents, numbers = self.store.get(name).contents()
+            self._fill_added(reply, Added(*contents.declared_poses, numbers))
+        else:
+            raise InputError(f"operation {operation} is not one of the message's constants")
+        graph = self.store.get(name)
+        reply.last_number, reply.waiting_edges = graph.last_number, graph.waiting_edges
+        return reply
+
+    def _fill_added(self, reply: GraphUpdateResult, added: Added) -> None:
+        reply.graph.keys, reply.graph.poses, reply.edge_numbers = (
+            flat_keys(added.keys),
+            flat(added.poses),
+            flat_keys(added.edge_numbers),
+        )
+
+    def _check_references(self, request: Any, change: Change) -> None:
+        """Whatever could fail after an update has applied is checked before."""
+        graph = self.store.graphs.get(request.name, LiveGraph(request.graph.planar))
+        wanted = [keys(request.graph.marginal_keys), read_candidates(request.graph).edges.keys.ravel()]
+        if request.graph.candidates and request.graph.planar != graph.planar:
+            raise InputError("the candidates and the graph must both be planar or both spatial")
+        if len(request.odometry_pose):
+            pose = rows(request.odometry_pose, "odometry_pose", graph.group.size)
+            check_poses(graph.group, pose, lambda _: "odometry_pose")
+            if len(pose) != 1:
+                raise InputError("odometry_pose must be one pose")
+            wanted.append(keys([request.odometry_key]))
+        added, removed = set(change.additions.declared_poses[0].tolist()), set(change.remove_keys.tolist())
+        for key in np.concatenate(wanted).tolist():
+            if key not in added and (key not in graph or key in removed):
+                raise InputError(f"there is no pose with key {key}")

@@ -1,0 +1,146 @@
+"""The solver node: its lifecycle, its robot, and the names under which it is reached."""
+
+import importlib.util
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+
+from robokit_msgs import action, msg, srv
+from robokit_ros.backends.registry import select_backend, select_float64_backend
+from robokit_ros.errors import InputError, OptionError
+from robokit_ros.examples.warm_up import warm_up
+from robokit_ros.ik.robot import Robot
+from robokit_ros.ros.correction import LATCHED, Correction
+from robokit_ros.ros.endpoints import Endpoint
+from robokit_ros.ros.graph_handler import GraphHandler
+from robokit_ros.ros.ik_handlers import ForwardHandler, IKHandler, kernel_key
+from robokit_ros.ros.live_handler import LiveHandler
+from robokit_ros.ros.parameters import Parameters
+from robokit_ros.ros.scheduler import Unavailable
+from robokit_ros.ros.settings import NODE_NAME, NodeSettings
+from robokit_ros.ros.tracking import STREAM_QOS, Tracking
+from robokit_ros.ros.visualization import Visualizer
+from robokit_ros.ros.workbench import Setup, Workbench
+
+_DRAIN_SECONDS = 2.0
+
+
+class SolverNode(LifecycleNode):
+    def __init__(self, **node_options: Any) -> None:
+        super().__init__(NODE_NAME, **node_options)
+        self.quick_group = MutuallyExclusiveCallbackGroup()  # what must never wait; it has an executor of its own
+        self._topic_urdf = ""
+        self._settings = Parameters(self, _check_settings, self._refresh)
+        self.bench = bench = Workbench(self, self._settings.settings)
+        visualizer, self._correction = Visualizer(bench), Correction(bench)
+        self._live, self._tracking = LiveHandler(bench, visualizer, self._correction), Tracking(bench, self.quick_group)
+        self._queues = (*bench.queues, self._tracking.queue)
+        self._refresh()
+
+        self.create_subscription(String, "robot_description", self._on_description, LATCHED)
+        self.create_subscription(
+            JointState, "joint_states", self._on_joint_states, STREAM_QOS, callback_group=self.quick_group
+        )
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self.create_timer(1.0, self._publish_diagnostics, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+        ik = Endpoint(bench, IKHandler(bench), self.quick_group)
+        ik.offer_topics(msg.IKProblem, "~/ik/problem", msg.IKSolution, "~/ik/solution")
+        ik.offer_action(
+            action.SolveIKBatch,
+            "~/solve_ik_batch",
+            lambda done, total: action.SolveIKBatch.Feedback(finished=done, total=total),
+        )
+        ik.offer_service(srv.SolveIK, "~/solve_ik", ("problem", "solution"))
+        Endpoint(bench, ForwardHandler(bench), self.quick_group).offer_service(
+            srv.ForwardKinematics, "~/forward_kinematics"
+        )
+        graphs = Endpoint(bench, GraphHandler(bench, visualizer))
+        graphs.offer_topics(
+            msg.PoseGraphProblem, "~/pose_graph/problem", msg.PoseGraphSolution, "~/pose_graph/solution"
+        )
+        graphs.offer_action(
+            action.OptimizePoseGraph,
+            "~/optimize_pose_graph",
+            lambda iteration, cost: action.OptimizePoseGraph.Feedback(iteration=iteration, cost=cost),
+        )
+        graphs.offer_service(srv.SolvePoseGraph, "~/solve_pose_graph", ("problem", "solution"))
+        live = Endpoint(bench, self._live)
+        live.offer_topics(msg.GraphUpdate, "~/live_graph/update", msg.GraphUpdateResult, "~/live_graph/result")
+        live.offer_service(srv.UpdateGraph, "~/update_graph", ("update", "result"))
+
+    def on_configure(self, state: Any) -> TransitionCallbackReturn:
+        settings = self.bench.setup.settings
+        try:
+            warm_up(settings.ik, settings.graph, self.get_logger().info)
+            self._live.store.recover()
+        except Exception as error:  # rclpy would swallow it
+            self.get_logger().error(f"cannot configure: {error!r}")
+            return TransitionCallbackReturn.FAILURE
+        self.bench.compiled_for_ik.add(kernel_key(settings.ik, {}))
+        for fault in self.bench.statistics.faults.values():
+            self.get_logger().error(fault)
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_activate(self, state: Any) -> TransitionCallbackReturn:
+        self.bench.is_active = True
+        self.get_logger().info("ready")
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
+        self.stop_work()
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_shutdown(self, state: Any) -> TransitionCallbackReturn:
+        return self.on_deactivate(state)
+
+    def stop_work(self) -> bool:
+        """Answer everything that waits or runs, and say whether the workers are idle now."""
+        self.bench.is_active = False
+        for queue in self._queues:
+            queue.drain(Unavailable("the node was deactivated"))
+        return all(queue.wait_until_idle(_DRAIN_SECONDS) for queue in self._queues)
+
+    def _on_description(self, message: String) -> None:
+        self._topic_urdf = message.data
+        self._refresh()
+
+    def _on_joint_states(self, message: JointState) -> None:
+        self.bench.joint_states.update(message, self.bench.setup.joint_names)
+
+    def _refresh(self) -> None:
+        """Use the current parameters and robot from the next solve on."""
+        settings, faults, old = self._settings.settings, self.bench.statistics.faults, self.bench.setup
+        urdf, robot = settings.node.robot_description or self._topic_urdf, old.parsed_robot
+        if urdf != old.urdf:
+            faults.pop("robot", None)
+            try:
+                robot = Robot.from_urdf(urdf) if urdf else None
+            except InputError as error:  # solving for the previous robot could move the new one wrongly
+                robot, faults["robot"] = None, f"robot_description: {error}"
+                self.get_logger().error(faults["robot"])
+        self.bench.setup = Setup(settings, urdf, robot)
+        self._correction.apply_settings()
+
+    def _publish_diagnostics(self) -> None:
+        depths = {queue.name: len(queue) for queue in self._queues}
+        status = self.bench.statistics.status(
+            f"{self.get_fully_qualified_name()}: solver", self.bench.is_active, depths
+        )
+        message = DiagnosticArray(status=[status])
+        message.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(message)
+
+
+def _check_settings(old: NodeSettings, new: NodeSettings) -> None:
+    select_backend(new.ik)
+    select_float64_backend(new.graph)
+    if new.node.robot_description not in ("", old.node.robot_description):
+        Robot.from_urdf(new.node.robot_description)
+    if new.node.publish_tf and importlib.util.find_spec("tf2_ros") is None:
+        raise OptionError("parameter publish_tf = True needs tf2_ros, which is not installed")
