@@ -41,7 +41,7 @@ def solver(name, **keywords):
 
 
 def sample_positions(ik, count, seed=0):
-    lower, upper = np.where(np.isinf(ik.lower), -np.pi, ik.lower), np.where(np.isinf(ik.upper), np.pi, ik.upper)
+    lower, upper = np.where(ik.lower < -100, -np.pi, ik.lower), np.where(ik.upper > 100, np.pi, ik.upper)
     return np.random.default_rng(seed).uniform(lower, upper, (count, len(lower)))
 
 

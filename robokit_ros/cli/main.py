@@ -143,6 +143,19 @@ def replay(recording: Path, plot: Path | None, **flags: str | None) -> None:
     sys.exit(0 if run_replay(recording, plot, given(flags)) else NOT_SOLVED)
 
 
+@commands.command("check-backend")
+@click.argument("name")
+@click.option("--device", default="auto", help="cpu, cuda or cuda:N.")
+def check_backend(name: str, device: str) -> None:
+    """Run the conformance suite on a backend. A failed check ends with its traceback."""
+    from robokit_ros.conformance import CHECKS
+
+    for check in CHECKS:
+        print(check.__name__.replace("_", " "), end=" ... ", flush=True)
+        check(backend=name, device=device)
+        print("ok")
+
+
 def main() -> None:
     try:
         commands(prog_name="robokit-ros")

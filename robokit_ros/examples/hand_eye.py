@@ -4,6 +4,8 @@ A camera on the hand watches a board that stands still. Both the camera's mount 
 unknown, and every view gives T_base_hand · T_hand_camera · T_camera_board = T_base_board.
 """
 
+from typing import Any
+
 import numpy as np
 
 from robokit_ros import SE3, Problem, Variable
@@ -16,13 +18,15 @@ def residual(T_hand_camera: Array, T_base_board: Array, T_base_hand: Array, T_ca
     return SE3.log(SE3.between(T_base_board[:, None], seen))
 
 
-def calibrate(T_base_hand: Array, T_camera_board: Array) -> Solution:
+def calibrate(T_base_hand: Array, T_camera_board: Array, **options: Any) -> Solution:
     """Both are (robots, views, 7), so a whole fleet is calibrated as one batch."""
     variables = {
         "T_hand_camera": Variable(SE3.identity(), SE3),
         "T_base_board": Variable(SE3.compose(T_base_hand[:, 0], T_camera_board[:, 0]), SE3),
     }
-    return Problem(variables, residual, data={"T_base_hand": T_base_hand, "T_camera_board": T_camera_board}).solve()
+    return Problem(variables, residual, data={"T_base_hand": T_base_hand, "T_camera_board": T_camera_board}).solve(
+        **options
+    )
 
 
 def simulate(robots: int, views: int, noise: float) -> tuple[Array, Array, Array]:

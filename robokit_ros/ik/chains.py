@@ -1,5 +1,6 @@
 """Flattens the paths from a base to its tips into the tables that the kernels read."""
 
+import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,6 +38,7 @@ class Variable:
     velocity: float
     is_angle: bool
     is_periodic: bool  # a full turn leaves every link where it was
+    defect: str = ""  # why it can be evaluated but not solved for
 
     @property
     def sampled_range(self) -> tuple[float, float]:
@@ -105,6 +107,8 @@ def build_chains(
         for joint, is_forward in [*((joint, True) for joint in base_joints), *robot.path(base, tip)]:
             if joint.defect:
                 raise InputError(joint.defect)
+            if joint not in base_joints:
+                robot.joint(joint.name)  # refuses a name that two joints share
             if is_forward:
                 pending = se3.compose(pending, joint.origin)
             if joint.kind != "fixed":
@@ -132,7 +136,7 @@ def _z_onto(axis: Numbers) -> Numbers:
 def _follow_mimics(robot: Robot, joint: Joint) -> tuple[Joint, float, float]:
     """The independent joint that moves this one, with the multiplier and offset that lead from it."""
     multiplier, offset, followed = 1.0, 0.0, [joint.name]
-    while joint.mimic:
+    while joint.mimic and any(other.name == joint.mimic.joint for other in robot.joints):
         if joint.mimic.joint in followed:
             raise InputError(f"mimic joints form a cycle: {', '.join(followed)}")
         multiplier, offset = multiplier * joint.mimic.multiplier, offset + multiplier * joint.mimic.offset
@@ -147,11 +151,17 @@ def _add_variable(chains: Chains, robot: Robot, joint: Joint) -> tuple[str, floa
     source, multiplier, offset = _follow_mimics(robot, joint)
     if source.name not in chains.variables:
         is_angle = source.kind != "prismatic"
-        variable = chains.variables[source.name] = Variable(
-            source.lower, source.upper, source.velocity, is_angle, is_angle
-        )
+        variable = Variable(source.lower, source.upper, source.velocity, is_angle, is_angle)
+        if source.mimic:
+            variable.defect = f"joint {source.name!r} mimics the unknown joint {source.mimic.joint!r}; mend or lock it"
         for follower in _followers(robot, source):
-            _limit_by_follower(variable, *follower)
+            # Off the chain, limits that leave no room at all are a slip in the URDF, which must not block it.
+            limited = _limited_by(variable, *follower)
+            variable = limited if limited.lower < limited.upper else variable
+        chains.variables[source.name] = variable
+    variable = chains.variables[source.name] = _limited_by(chains.variables[source.name], joint, multiplier, offset)
+    if variable.lower > variable.upper:
+        raise InputError(f"the limits of mimic joint {joint.name!r} leave no position for joint {source.name!r}")
     return source.name, multiplier, offset
 
 
@@ -166,15 +176,17 @@ def _followers(robot: Robot, source: Joint) -> list[tuple[Joint, float, float]]:
     return found
 
 
-def _limit_by_follower(variable: Variable, follower: Joint, multiplier: float, offset: float) -> None:
+def _limited_by(variable: Variable, follower: Joint, multiplier: float, offset: float) -> Variable:
     if multiplier == 0:
-        return
-    lower, upper = sorted((limit - offset) / multiplier for limit in (follower.lower, follower.upper))
-    variable.lower, variable.upper = max(variable.lower, lower), min(variable.upper, upper)
-    variable.velocity = min(variable.velocity, follower.velocity / abs(multiplier))
-    variable.is_periodic &= follower.kind != "prismatic" and multiplier == round(multiplier)
-    if variable.lower > variable.upper:
-        raise InputError(f"the limits of mimic joint {follower.name!r} leave no position for the joint that it follows")
+        return variable
+    lower, upper = sorted((limit - offset) / multiplier + 0.0 for limit in (follower.lower, follower.upper))
+    return dataclasses.replace(
+        variable,
+        lower=max(variable.lower, lower),
+        upper=min(variable.upper, upper),
+        velocity=min(variable.velocity, follower.velocity / abs(multiplier)),
+        is_periodic=variable.is_periodic and follower.kind != "prismatic" and multiplier == round(multiplier),
+    )
 
 
 def _lock(chains: Chains, name: str, value: float) -> None:

@@ -61,6 +61,9 @@ class ChainSolver:
             chains = self.chains.subset(tips)
             if not chains.variables:
                 raise InputError(f"no joint moves link {self.tips[tips[0]]!r} relative to the base")
+            for variable in chains.variables.values():
+                if variable.defect and variable.lower < variable.upper:
+                    raise InputError(variable.defect)
             launcher = Launcher(chains, self.weights[tips], options, backend, keeps_all)
             branches.append((tips, [names.index(name) for name in chains.variables], launcher))
         return Plan(options, backend, describe(options, backend), branches)

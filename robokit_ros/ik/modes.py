@@ -109,10 +109,12 @@ class Search:
         )
         rows = rows[_solved(each_alone).reshape(len(rows), waypoints.shape[1]).all(axis=1)]
         random = np.random.default_rng(1)
-        for _ in range(_SEQUENCE_ROUNDS):
+        for attempt in range(_SEQUENCE_ROUNDS):
             if not len(rows) or self._is_interrupted():
                 break
-            trial = self._follow(waypoints[rows], np.atleast_2d(random.uniform(*self._solver.sampled_ranges)), max_step)
+            way = 1 if attempt % 2 else -1  # the most constrained waypoint may well be the last
+            start = np.atleast_2d(random.uniform(*self._solver.sampled_ranges))
+            trial = self._follow(waypoints[rows, ::way], start, max_step)[:, ::way]
             is_better = _solved(trial).sum(axis=1) > _solved(best[rows]).sum(axis=1)
             best[rows[is_better]] = trial[is_better]
             rows = rows[~_solved(trial).all(axis=1)]

@@ -74,7 +74,7 @@ def start_strand(job: Job, problem: IKProblem, notes: Vector, lane: int, strand:
         lower[i] = clip(seed - job.joints[i, MAX_STEP], job.joints[i, SOLVE_LOWER], job.joints[i, SOLVE_UPPER])
         upper[i] = clip(seed + job.joints[i, MAX_STEP], job.joints[i, SOLVE_LOWER], job.joints[i, SOLVE_UPPER])
         poison += 0.0 * seed
-        swing += where(full_like(like, job.joints[i, PERIOD]) > 0.0, abs(seed), 0.0)
+        swing += abs(seed)
 
     notes[OUT_OF_REACH] = 0.0
     inverse_targets = single_lane(problem.inverse_targets, lane)

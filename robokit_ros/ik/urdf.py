@@ -104,7 +104,7 @@ def _read_motion(element: Element) -> dict[str, Any]:
         )
         if lower > upper or lower == math.inf or upper == -math.inf:
             raise InputError(f"its lower limit {lower:g} is above its upper limit {upper:g}")
-        fields |= {"lower": lower, "upper": upper}
+        fields |= {"lower": lower + 0.0, "upper": upper + 0.0}  # an upper limit of −0 would sort below 0
     if element.find("mimic") is not None:
         (multiplier,), (offset,) = (
             _numbers(element, "mimic", "multiplier", (1.0,)),

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from robokit_ros import BackendError, OptionError
+from robokit_ros.backends.torch.backend import TorchBackend
+from robokit_ros.conformance import CHECKS
+from robokit_ros.examples.inputs import demo_arm, reachable_targets, spiral_graph
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch"])
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
+def test_conformance(check, backend):
+    check(backend=backend, device="cpu")
+
+
+def test_a_third_party_can_run_the_suite(plugin_path):
+    def check(name):
+        command = [sys.executable, "-m", "robokit_ros", "check-backend", name]
+        return subprocess.run(
+            command, env=os.environ | {"PYTHONPATH": str(plugin_path)}, capture_output=True, text=True
+        )
+
+    assert check("tiny").stdout.count("... ok") == len(CHECKS)
+    assert "the device fell off" in check("raising").stderr
+    assert "backend 'broken' failed to load" in check("broken").stderr
+
+
+def test_an_unknown_backend_lists_the_known():
+    with pytest.raises(OptionError, match="unknown backend 'jax'; known: numpy, torch, auto"):
+        spiral_graph(2, 5).optimize(backend="jax")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+@pytest.mark.parametrize("backend", ["numpy", "torch", "auto"])
+def test_missing_cuda_is_an_error_that_says_why(backend):
+    with pytest.raises(BackendError, match=r"runs on the CPU|without CUDA|no GPU"):
+        spiral_graph(2, 5).optimize(backend=backend, device="cuda")
+
+
+def test_auto_reports_its_choice():
+    ik = demo_arm(backend="auto")
+    targets = reachable_targets(ik, 2)
+    assert [ik.solve(given).summary.backend for given in (targets, torch.tensor(targets))] == ["numpy", "torch"]
+
+
+def test_running_out_of_device_memory_is_a_clear_error(monkeypatch):
+    def exhausted(*arguments):
+        raise torch.cuda.OutOfMemoryError
+
+    ik = demo_arm(backend="torch")
+    with monkeypatch.context() as patch, pytest.raises(BackendError, match="ran out of memory"):
+        patch.setattr(TorchBackend, "run_lanes", exhausted)
+        ik.solve(reachable_targets(ik, 2))
+    assert ik.solve(reachable_targets(ik, 2)).success.all()

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from robokit_ros import InputError, LiveGraph, PoseGraph
+from robokit_ros.examples.inputs import spiral_graph
+from robokit_ros.pose_graph.journal import Journal
+from test.graphs import OPTIMA, dataset, updates
+
+
+def step(key, start=None, measurement=(1, 0, 0), with_pose=True):
+    update = PoseGraph(planar=True)
+    if with_pose:
+        update.add_poses(key)
+    if start is not None:
+        update.add_between(start, key, measurement, np.eye(3))
+    return update
+
+
+@pytest.fixture
+def line():
+    live = LiveGraph(planar=True)
+    for key in range(4):
+        live.update(step(key, key - 1 if key else None))
+    return live
+
+
+@pytest.mark.parametrize("source", ["generated", "MIT", "intel"])
+def test_streaming_ends_at_the_batch_optimum(source):
+    graph = dataset(source) if source in OPTIMA else spiral_graph(4, 25)
+    live = LiveGraph(graph.planar)
+    for update in updates(graph):
+        live.update(update)
+        if live.needs_solve:
+            assert live.solve().summary.converged
+    assert live.solve().summary.final_cost == pytest.approx(graph.optimize().summary.final_cost, rel=1e-4)
+
+
+def test_odometry_needs_no_solve(line):
+    assert not line.needs_solve
+    assert_allclose(line.pose(3), [3, 0, 0])
+
+
+def test_an_edge_waits_for_its_pose(line):
+    line.update(step(9, 3, with_pose=False))
+    assert line.waiting_edges == 1 and len(line.solve().chi2) == 3
+    assert_allclose(line.update(step(9)).poses, [[4, 0, 0]])
+    assert line.waiting_edges == 0 and len(line.solve().chi2) == 4
+
+
+def test_removals_keep_the_numbers_of_the_rest(line):
+    (closure,) = line.update(step(3, 0, (7, 0, 0), with_pose=False)).edge_numbers
+    assert_allclose(line.solve().poses[3], [6, 0, 0], atol=1e-6)
+    line.update(remove_edges=[closure], remove_keys=[0])
+    result = line.solve()
+    assert result.keys.tolist() == [1, 2, 3] and result.edge_numbers.tolist() == [1, 2]
+    assert result.summary.final_cost < 1e-12
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"number": 4}, "already applied; the next must be number 5"),
+        ({"number": 6}, "one was lost"),
+        ({"additions": step(2, 1)}, "already in the graph"),
+        ({"additions": PoseGraph()}, "is planar"),
+        ({"remove_keys": [1, 8]}, "no pose with key 8"),
+        ({"remove_edges": [0, 8]}, "edge 8"),
+    ],
+)
+def test_a_bad_update_changes_nothing(line, arguments, message):
+    with pytest.raises(InputError, match=message):
+        line.update(**{"additions": step(4, 3), "remove_edges": [1]} | arguments)
+    assert (len(line), line.edge_count, line.last_number) == (4, 3, 4)
+
+
+def assert_same(a, b):
+    (one, numbers), (other, other_numbers) = a.contents(with_waiting=True), b.contents(with_waiting=True)
+    for ours, theirs in zip(
+        (numbers, one.keys, one.poses, one.fixed, *one.edges),
+        (other_numbers, other.keys, other.poses, other.fixed, *other.edges),
+        strict=True,
+    ):
+        assert_array_equal(ours, theirs)
+    assert (a.last_number, a.next_edge_number, a.waiting_edges) == (b.last_number, b.next_edge_number, b.waiting_edges)
+
+
+def test_a_saved_graph_comes_back_whole(line, tmp_path):
+    more = step(9, 3, with_pose=False)
+    more.add_position_priors(2, [2, 0], np.eye(2), lever_arm=[0.1, 0])
+    more.fix(1)
+    line.update(more, remove_edges=[0])
+    line.save(tmp_path / "map")
+    assert_same(LiveGraph.load(tmp_path / "map"), line)
+
+
+def test_damage_and_newer_versions_are_named(line, tmp_path):
+    path = tmp_path / "map.npz"
+    line.save(path)
+    whole, arrays = path.read_bytes(), dict(np.load(path))
+    path.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(InputError, match="damaged"):
+        LiveGraph.load(path)
+    np.savez(path, **arrays | {"version": 2})
+    with pytest.raises(InputError, match="format version 2"):
+        LiveGraph.load(path)
+    np.savez(path, **arrays | {"keys": np.array([object()])})
+    with pytest.raises(InputError, match="pickle"):
+        LiveGraph.load(path)
+
+
+def test_the_journal_recovers_across_snapshots(tmp_path):
+    live, journal = LiveGraph(planar=True), Journal(tmp_path / "map.sqlite")
+    for key in range(230):
+        live.update(step(key, key - 1 if key else None), journal=lambda change: journal.append(live, change))
+    assert_same(Journal(journal.path).recover(), live)
