@@ -2,13 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGE_FILES := setup.py package.xml $(wildcard robokit_msgs/*.* robokit_msgs/*/* launch/*.py config/* scripts/*)
 
-.PHONY: demo test lint bench test-gpu docs
+.PHONY: demo test test-install lint bench test-gpu docs
 
 demo: .venv/installed
 	$(BIN)/robokit-ros demo
 
 test: lint
 	$(BIN)/pytest
+
+# Tests the committed HEAD. The route `jazzy` needs python3.10, or OLDEST_PYTHON.
+ROUTES ?= git wheel colcon jazzy no_ros
+test-install:
+	PYTHON=$(PYTHON) test/install.sh $(ROUTES)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

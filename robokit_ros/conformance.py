@@ -50,9 +50,9 @@ def sparse_solves_isolate_failures(**choice: Any) -> None:
                 random.normal(size=(len(pairs), 2, size, size)),
                 random.normal(size=(2 * count, size)),
             )
-            dense = np.zeros((len(own), size, count + 1, size))
-            dense[np.arange(len(own))[:, None], :, own] = jacobians[: len(own)]
-            dense = dense[:, :, :count].reshape(-1, count * size)
+            blocks = np.zeros((len(own), size, count + 1, size))
+            blocks[np.arange(len(own))[:, None], :, own] = jacobians[: len(own)]
+            dense = blocks[:, :, :count].reshape(-1, count * size)
             diagonal = np.repeat([0.1, -1e3], count * size).reshape(-1, size)
             factor.factor(backend.asarray(jacobians), backend.asarray(diagonal))
             solved = backend.to_numpy(factor.solve(backend.asarray(right_side)))

@@ -1,4 +1,5 @@
 import importlib.util
+import os
 
 import pytest
 
@@ -9,6 +10,13 @@ if importlib.util.find_spec("hypothesis"):  # a bare GPU machine has none
 
     hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
     hypothesis.settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path):
+    """`colcon test` has none of the judges in requirements-dev.txt, so it runs the tests that need none."""
+    if "COLCON" in os.environ and collection_path.is_file():
+        return collection_path.name not in ("test_cli.py", "test_starting.py")
+    return None
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,25 @@ from robokit_ros.lanes import jit
 
 ROOT = Path(__file__).parents[1]
 # Each part may import only those before it.
-LAYERS = "errors options files lanes inputs archive lie linear backends optimizers ik pose_graph requests examples conformance ros cli".split()
+LAYERS = [
+    "errors",
+    "options",
+    "files",
+    "lanes",
+    "inputs",
+    "archive",
+    "lie",
+    "linear",
+    "backends",
+    "optimizers",
+    "ik",
+    "pose_graph",
+    "requests",
+    "examples",
+    "conformance",
+    "ros",
+    "cli",
+]
 ROS = re.compile(r"rclpy|tf2_ros|rcl_interfaces|\w+_msgs")
 
 

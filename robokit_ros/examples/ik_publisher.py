@@ -4,8 +4,8 @@ import array
 
 import numpy as np
 from rclpy.node import Node
-
 from robokit_msgs.msg import Chain, IKProblem, IKSolution, Outcome
+
 from robokit_ros.examples.publisher import spin
 
 

@@ -3,8 +3,8 @@
 import array
 
 from rclpy.node import Node
-
 from robokit_msgs.msg import Edges, Graph, Outcome, PoseGraphProblem, PoseGraphSolution
+
 from robokit_ros.examples.inputs import spiral_graph
 from robokit_ros.examples.publisher import spin
 

@@ -12,8 +12,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.signals import SignalHandlerOptions
-
 from robokit_msgs import msg, srv
+
 from robokit_ros.errors import InputError, NodeError
 from robokit_ros.ik.goals import FreeAxes, shaped_targets
 from robokit_ros.ik.options import IKOptions

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 import rclpy
-
 from robokit_msgs import msg
+
 from robokit_ros.errors import NodeError
 from robokit_ros.examples.inputs import ARM_BASE, ARM_TIP, ARM_URDF, spiral_graph
 from robokit_ros.optimizers.summary import Summary

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
-
 from robokit_msgs.msg import Outcome
 
 WINDOW_SECONDS = 10.0

@@ -10,8 +10,8 @@ from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import CallbackGroup, ReentrantCallbackGroup
 from rclpy.qos import QoSProfile
 from rclpy.task import Future
-
 from robokit_msgs.msg import Convergence, Outcome
+
 from robokit_ros.errors import InputError, OptionError
 from robokit_ros.ros.messages import message_bytes
 from robokit_ros.ros.scheduler import Busy, Job, Unavailable, WorkQueue

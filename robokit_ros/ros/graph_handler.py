@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from robokit_msgs.msg import GraphSolution, PoseGraphSolution
+
 from robokit_ros.errors import InputError
 from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.result import GraphResult

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-
 from robokit_msgs.msg import Edges, Graph, GraphSolution
+
 from robokit_ros.optimizers.summary import Summary
 from robokit_ros.pose_graph.data import GraphData
 from robokit_ros.pose_graph.edges import BETWEEN, measurement_size, residual_size

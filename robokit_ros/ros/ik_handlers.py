@@ -8,9 +8,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-
 from robokit_msgs.msg import IKSolution
 from robokit_msgs.srv import ForwardKinematics
+
 from robokit_ros.errors import InputError
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.ik.result import IKResult, concatenate

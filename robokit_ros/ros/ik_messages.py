@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-
 from robokit_msgs.msg import Chain, IKSolution
+
 from robokit_ros.ik.goals import FreeAxes, free_axes_by_tip
 from robokit_ros.ik.result import IKResult
 from robokit_ros.inputs import as_floats

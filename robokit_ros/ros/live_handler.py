@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-
 from robokit_msgs.msg import GraphUpdate, GraphUpdateResult
+
 from robokit_ros.errors import InputError
 from robokit_ros.pose_graph.edges import check_poses
 from robokit_ros.pose_graph.live import Added, Change, LiveGraph

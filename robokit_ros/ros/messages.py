@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-
 from robokit_msgs.msg import Convergence, Option
+
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.status import Status
 from robokit_ros.optimizers.summary import PER_PROBLEM_FIELDS, TRACE_COLUMNS, Summary

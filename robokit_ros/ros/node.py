@@ -7,10 +7,10 @@ from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from robokit_msgs import action, msg, srv
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
-from robokit_msgs import action, msg, srv
 from robokit_ros.backends.registry import select_backend, select_float64_backend
 from robokit_ros.errors import InputError, OptionError
 from robokit_ros.examples.warm_up import warm_up

@@ -9,9 +9,9 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from geometry_msgs.msg import PoseStamped
 from rclpy.callback_groups import CallbackGroup
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from robokit_msgs.msg import Outcome
 from sensor_msgs.msg import JointState
 
-from robokit_msgs.msg import Outcome
 from robokit_ros.errors import InputError
 from robokit_ros.ik.tracker import Tracker, TrackingState, TrackingStep
 from robokit_ros.lie.groups import SE3

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import multiprocessing
 import os
 import queue
 import tempfile
@@ -43,7 +44,8 @@ class Peer:
 
     def __init__(self, namespace):
         if not rclpy.ok():
-            confine_to_loopback()
+            if not multiprocessing.parent_process():  # a child stays in its parent's domain
+                confine_to_loopback()
             rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
         self.node, self.namespace = rclpy.create_node(f"peer{next(_numbers)}", namespace=namespace), namespace
         self._services, self._is_open = {}, True

@@ -185,10 +185,3 @@ def test_the_docs_examples(solver):
         subprocess.run(
             [sys.executable, "-c", example, "--ros-args", "-r", f"__ns:={solver.namespace}"], check=True, timeout=120
         )
-
-
-def test_the_demo(tmp_path):
-    output = subprocess.check_output(
-        [sys.executable, "-m", "robokit_ros", "demo"], cwd=tmp_path, text=True, timeout=300
-    )
-    assert output.count("2000 of 2000") == output.count("1 of 1") == 2 and (tmp_path / "demo.png").exists()

@@ -45,3 +45,10 @@ def test_the_demo_launch_file():
         process.send_signal(signal.SIGINT)
         process.communicate()
     assert not missing
+
+
+def test_the_demo(tmp_path):
+    output = subprocess.check_output(
+        [sys.executable, "-m", "robokit_ros", "demo"], cwd=tmp_path, text=True, timeout=300
+    )
+    assert output.count("2000 of 2000") == output.count("1 of 1") == 2 and (tmp_path / "demo.png").exists()
