@@ -45,8 +45,8 @@ def roboticstoolbox(name, ik):
 
 
 def opt_ik(name, ik):
-    if any(segment.kind == PRISMATIC for segment in ik.core.chains.segments[0]):
-        return  # it aborts the process
+    if any(ik.robot.joint(joint).kind != "revolute" for joint in ik.joint_names):
+        return  # it aborts
     config = optik.SolverConfig("speed", PATIENCE, tol_f=1e-10, angular_weight=[0.3] * 3)
     for threads in (1, 2):
         robot = optik.Robot.from_urdf_file(str(urdf_path(name)), ik.base, ik.tips[0])
@@ -62,6 +62,7 @@ def trac_ik(name, ik):
     solver = pytracik.TRAC_IK(
         ik.base, ik.tips[0], urdf_path(name).read_text(), PATIENCE, 5e-6, pytracik.SolveType.Speed
     )
+    pytracik.set_joint_limits(solver, ik.lower.clip(-7, 7).tolist(), ik.upper.clip(-7, 7).tolist())  # it misreads some
 
     def solve(target, seed):
         answer = pytracik.ik(solver, seed, *target)
