@@ -14,7 +14,7 @@ new_environment() {
 
 route_git() {
     new_environment
-    pip install "robokit_ros[ros] @ git+file://$checkout"
+    pip install "robokit_ros[ros] @ git+file://localhost$checkout"
     robokit-ros demo
 }
 
@@ -30,14 +30,14 @@ route_wheel() {
 route_jazzy() {
     new_environment "${OLDEST_PYTHON:-python3.10}"
     pip install 'numpy==1.26.*'
-    ROBOKIT_ROS_DISTRO=jazzy pip install "robokit_ros[ros] @ git+file://$checkout"
+    ROBOKIT_ROS_DISTRO=jazzy pip install "robokit_ros[ros] @ git+file://localhost$checkout"
     python -c 'import numpy; assert numpy.__version__.startswith("1.26"), numpy.__version__'
     robokit-ros demo
 }
 
 route_no_ros() {
     new_environment
-    ROBOKIT_ROS_DISTRO=none pip install "git+file://$checkout"
+    ROBOKIT_ROS_DISTRO=none pip install "git+file://localhost$checkout"
     echo 'EDGE_SE2 0 1 1 0 0 1 0 0 1 0 1' >graph.g2o
     robokit-ros graph graph.g2o
     (robokit-ros node 2>&1 || true) | grep 'rclpy is missing'

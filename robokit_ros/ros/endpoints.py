@@ -146,13 +146,14 @@ class Endpoint:
             started - job.arrived,
             now - started,
         )
-        logger = self._node.get_logger()
+        # These refer to the job. Left in it, they would keep its arrays until a full garbage collection.
+        afterwards, job.afterwards, logger = job.afterwards, [], self._node.get_logger()
         try:
             send(reply)
             if code == Outcome.FAILED:
                 logger.error("".join(traceback.format_exception(outcome)), throttle_duration_sec=5.0)
             self._count(job, reply)
-            for work in job.afterwards:
+            for work in afterwards:
                 work()
         except Exception as error:  # such as a caller that has gone, which must not end the worker
             logger.warning(f"after a {self._handler.kind} request: {error!r}", throttle_duration_sec=5.0)

@@ -135,13 +135,14 @@ class WorkQueue:
         try:
             outcomes = jobs[0].run(jobs)
         except Exception as error:  # a plugin may raise anything, and must fail only its own requests
-            if len(jobs) > 1 and not self._is_ordered:
-                for job in jobs:
+            for job in jobs:
+                if len(jobs) > 1 and not self._is_ordered:
                     self._run([job])
-                return
-            outcomes = [error] * len(jobs)
-        for job, outcome in zip(jobs, outcomes, strict=True):
-            job.answer(job, outcome)
+                else:
+                    job.answer(job, error)
+        else:
+            for job, outcome in zip(jobs, outcomes, strict=True):
+                job.answer(job, outcome)
 
 
 def lower_thread_priority() -> None:
