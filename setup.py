@@ -55,7 +55,11 @@ def build_wheels(distro: str) -> list[str]:
         "ament-package=={package}",
         "rosidl-default-generators=={default}",
         "rosidl-core-generators=={core}",
-        "ament-cmake-ros-core" if distro == "kilted" else "ament-cmake-ros",
+        *(
+            ["ament-cmake-ros-core"]
+            if distro == "kilted"
+            else ["ament-cmake-ros", "fastrtps-cmake-module", "python-cmake-module"]
+        ),
     ]
     tools = ["catkin-pkg", "empy==4.2.1", "lark-parser==0.12.0", "cmake", "ninja"]
     return [("{prefix}" + name).format(**WHEEL_VERSIONS[distro]) for name in names] + tools

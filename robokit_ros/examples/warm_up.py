@@ -19,10 +19,18 @@ def warm_up(ik: IKOptions, graph: GraphOptions, report: Callable[[str], object])
     def solve_graph(planar: bool) -> None:
         spiral_graph(3, 40, planar).optimize(**vars(graph) | _UNCHECKED | {"initialization": "auto"})
 
+    def find_covariances() -> None:
+        for planar in (False, True):
+            spiral = spiral_graph(12, 40, planar)  # large enough for threads, and for the selected inverse
+            result = spiral.optimize(robust="huber", threads=graph.threads, **_UNCHECKED)
+            result.marginals()
+            result.marginals(1)
+
     steps: dict[str, Callable[[], None]] = {
         "IK": solve_ik,
         "spatial pose graphs": lambda: solve_graph(False),
         "planar pose graphs": lambda: solve_graph(True),
+        "covariances": find_covariances,
     }
     for number, (name, step) in enumerate(steps.items(), 1):
         notice = threading.Timer(

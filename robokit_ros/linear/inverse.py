@@ -70,7 +70,8 @@ class SelectedInverse:
 
     def __init__(self, factor: SparseCholesky) -> None:
         self._factor, self._node_of = factor, _lookups(factor.analysis, np.zeros(0, int))[1]
-        self._values = _invert(factor.analysis, self._node_of, factor.values, factor.shape)
+        tallest = int(np.diff(factor.analysis.row_starts).max())
+        self._values = _invert(factor.analysis, self._node_of, tallest, factor.values, factor.shape)
 
     def blocks(self, pairs: Array) -> Array:
         """Σ[i, j] for pairs that are equal or that a factor joins; zero for a constant."""
@@ -99,10 +100,10 @@ def _copy_block(target: Array, at: int, source: Array, start: int, transposed: b
 
 
 @compiled
-def _invert(analysis: Analysis, node_of: Array, values: Array, shape: Shape) -> Array:
+def _invert(analysis: Analysis, node_of: Array, tallest: int, values: Array, shape: Shape) -> Array:
     """From the last column to the first: Σ[below, j] = −Σ[below, below]·L[below, j]·L[j, j]⁻¹."""
     size, area = len(shape), len(shape) ** 2
-    inverse, tallest = np.empty(len(values)), np.diff(analysis.row_starts).max()
+    inverse = np.empty(len(values))
     front, scaled = np.empty(tallest * tallest * area), np.empty(tallest * area)
     pivot, turned = np.empty(area), np.empty(area)
     for node in range(len(analysis.parents) - 1, -1, -1):
