@@ -26,6 +26,11 @@ WHEEL_VERSIONS = {
     "jazzy": {"prefix": "ros-jazzy-", "rclpy": "7.1.6", "common": "5.3.6", "action": "2.0.3", "ament": "2.5.4",
               "package": "0.16.4", "default": "1.6.0", "core": "0.2.0"},
 }  # fmt: skip
+CMAKE_WHEELS = {  # what the generators' CMake files need and their wheels do not declare
+    "kilted": ["ament-cmake-ros-core"],
+    "jazzy": ["ament-cmake-ros", "ament-cmake-gmock", "ament-cmake-gtest", "ament-cmake-pytest",
+              "fastrtps-cmake-module", "python-cmake-module"],
+}  # fmt: skip
 HAS_WHEELS = sys.platform == "linux" and platform.machine() == "x86_64"
 WHEEL_MARKER = '; sys_platform == "linux" and platform_machine == "x86_64"'
 
@@ -55,12 +60,8 @@ def build_wheels(distro: str) -> list[str]:
         "ament-package=={package}",
         "rosidl-default-generators=={default}",
         "rosidl-core-generators=={core}",
-        *(
-            ["ament-cmake-ros-core"]
-            if distro == "kilted"
-            else ["ament-cmake-ros", "fastrtps-cmake-module", "python-cmake-module"]
-        ),
     ]
+    names += CMAKE_WHEELS[distro]
     tools = ["catkin-pkg", "empy==4.2.1", "lark-parser==0.12.0", "cmake", "ninja"]
     return [("{prefix}" + name).format(**WHEEL_VERSIONS[distro]) for name in names] + tools
 
