@@ -1,3 +1,5 @@
+import pickle
+
 import gtsam
 import numpy as np
 import pytest
@@ -297,3 +299,19 @@ def test_a_poor_fit_is_flagged_with_its_worst_edge():
     graph.add_between(3, 70, SE3.identity(), 2500 * np.eye(6))
     diagnosis = graph.optimize().diagnose()
     assert diagnosis.is_poor_fit and diagnosis.worst_edges[0] == 219
+
+
+def test_a_solved_graph_and_its_result_can_be_pickled():
+    graph = spiral_graph(3, 10)
+    result = graph.optimize()
+    graph, restored = pickle.loads(pickle.dumps((graph, result)))
+    assert graph.group is SE3
+    assert_array_equal(graph.optimize().poses, restored.poses)
+    assert_array_equal(restored.marginals(), result.marginals())
+
+
+def test_batches_side_by_side_give_the_same_answers():
+    graphs = [spiral_graph(3, 10 + seed % 5, seed=seed) for seed in range(250)]
+    for together, alone in zip(optimize_graphs(graphs), optimize_graphs(graphs, threads=1), strict=True):
+        assert together.summary.converged
+        assert_array_equal(together.poses, alone.poses)

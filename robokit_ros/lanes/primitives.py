@@ -114,7 +114,7 @@ def is_finite(x: Value) -> Mask:
 
 def any_of(mask: Mask) -> bool:
     """Whether work for these problems may be needed. Asking a GPU would stall it, so there it always is."""
-    return getattr(mask, "is_cuda", False) or bool(mask.any())
+    return mask if type(mask) is bool else getattr(mask, "is_cuda", False) or bool(mask.any())
 
 
 def any_left(mask: Mask, passes: int) -> bool:
@@ -129,9 +129,9 @@ def lane_bits(mask: Mask) -> int:
     return int(mask)
 
 
-@builtin(lane_bits, lambda mask: types.int64, (LaneMask,))
+@builtin(lane_bits, lambda mask: types.int64, (LaneMask,), (types.Boolean,))
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    packed = builder.bitcast(values[0], ir.IntType(signature.args[0].lanes.width))
+    packed = builder.bitcast(values[0], ir.IntType(getattr(values[0].type, "count", 1)))
     return builder.zext(packed, cgutils.intp_t)
 
 

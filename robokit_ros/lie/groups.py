@@ -21,6 +21,10 @@ class Group:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> str:
+        """Copies and pickles refer to the one instance, by its name in this module."""
+        return self.name
+
     @property
     def size(self) -> int:
         return len(self.maths.IDENTITY)

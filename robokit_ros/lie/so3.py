@@ -1,7 +1,7 @@
 """Rotations as unit quaternions `x y z w`, with rotation vectors as tangents."""
 
 from robokit_ros.lanes.jit import shared
-from robokit_ros.lanes.primitives import atan2, sqrt, where
+from robokit_ros.lanes.primitives import any_of, atan2, sqrt, where
 from robokit_ros.lie.coefficients import exp_coefficients, log_coefficients
 from robokit_ros.lie.space import Matrix, Numbers, build_matrix, cross, inner, row_times, scale
 
@@ -63,10 +63,19 @@ def exp(tangent: Numbers) -> Numbers:
 def log(q: Numbers) -> Numbers:
     axis = (q[0], q[1], q[2])
     squared_sine = inner(axis, axis)
-    small = squared_sine < 1e-10
-    sine = sqrt(where(small, 1.0, squared_sine))
-    factor = where(small, 2.0 + squared_sine * (1 / 3), 2.0 * atan2(sine, where(q[3] < 0.0, -q[3], q[3])) / sine)
-    return scale(where(q[3] < 0.0, -factor, factor), axis)
+    large = squared_sine >= 0.01 * q[3] * q[3]
+    secant = 1.0 / where(large, 1.0, q[3])
+    u = squared_sine * secant * secant  # tan²(θ/2)
+    v = u * u
+    series = (1.0 - u * (1 / 3)) + v * (
+        (1 / 5 - u * (1 / 7)) + v * ((1 / 9 - u * (1 / 11)) + v * (1 / 13 - u * (1 / 15)))
+    )
+    factor = 2.0 * secant * series
+    if any_of(large):
+        sine = sqrt(where(large, squared_sine, 1.0))
+        exact = 2.0 * atan2(sine, where(q[3] < 0.0, -q[3], q[3])) / sine
+        factor = where(large, where(q[3] < 0.0, -exact, exact), factor)
+    return scale(factor, axis)
 
 
 @shared

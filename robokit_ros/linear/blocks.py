@@ -32,15 +32,17 @@ def add_product(
     """Add sign·A·Bᵀ to a block, where A and B are runs of `depth` columns. Nearly all flops are here."""
     size = len(shape)
     c0 = c1 = c2 = c3 = c4 = c5 = full_like(load(a, left, shape), 0.0)
-    for k in range(0, depth * size, size):
-        column = load(a, left + k, shape)
-        c0 += column * get(b, right + k)
-        c1 += column * get(b, right + k + 1)
-        c2 += column * get(b, right + k + 2)
-        if size == 6:
-            c3 += column * get(b, right + k + 3)
-            c4 += column * get(b, right + k + 4)
-            c5 += column * get(b, right + k + 5)
+    for block in range(depth // size):
+        for offset in range(size):  # a constant count, so it is unrolled
+            k = (block * size + offset) * size
+            column = load(a, left + k, shape)
+            c0 += column * get(b, right + k)
+            c1 += column * get(b, right + k + 1)
+            c2 += column * get(b, right + k + 2)
+            if size == 6:
+                c3 += column * get(b, right + k + 3)
+                c4 += column * get(b, right + k + 4)
+                c5 += column * get(b, right + k + 5)
     store(target, at, load(target, at, shape) + sign * c0, shape)
     store(target, at + size, load(target, at + size, shape) + sign * c1, shape)
     store(target, at + 2 * size, load(target, at + 2 * size, shape) + sign * c2, shape)
@@ -54,16 +56,14 @@ def add_product(
 def factor_block(values: Array, at: int, shape: Shape) -> None:
     """Replace a symmetric block by its Cholesky factor, with reciprocals on the diagonal (NaN if it has none)."""
     size = len(shape)
-    for j in range(size):
-        column = load(values, at + j * size, shape)
-        pivot = get(values, at + j * size + j)
-        for k in range(j):
-            entry = get(values, at + k * size + j)
-            column -= load(values, at + k * size, shape) * entry
-            pivot -= entry * entry
-        reciprocal = 1.0 / sqrt(pivot)
-        store(values, at + j * size, column * reciprocal, shape)
+    for j in range(size):  # in plain numbers, which the compiler keeps in registers from column to column
+        reciprocal = 1.0 / sqrt(get(values, at + j * size + j))
         put(values, at + j * size + j, reciprocal)
+        for i in range(j + 1, size):
+            entry = get(values, at + j * size + i) * reciprocal
+            put(values, at + j * size + i, entry)
+            for k in range(j + 1, i + 1):
+                put(values, at + k * size + i, get(values, at + k * size + i) - entry * get(values, at + j * size + k))
 
 
 @shared

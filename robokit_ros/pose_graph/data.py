@@ -1,6 +1,5 @@
 """The contents of a pose graph, and the calls that build them."""
 
-import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -60,9 +59,13 @@ class GraphData:
 
     def copy(self: G) -> G:
         """A graph that later additions to this one leave alone. The arrays are shared."""
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__.copy()  # a tenth of `copy.copy`'s time, which counts in a batch
         twin._poses, twin._edges = self._poses.copy(), self._edges.copy()
         return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"derived": {}}
 
     def add_poses(self, keys: Any, poses: Any = None) -> None:
         """Add poses with their initial guesses, or with None to leave the guess to the solver."""
@@ -180,7 +183,8 @@ class GraphData:
         if len(declared[0]):
             return declared
         if "implied" not in self.derived:
-            keys = np.unique(self.edges.keys)
+            keys = np.sort(self.edges.keys, axis=None)  # `np.unique` hashes, at several times the cost
+            keys = np.delete(keys, np.flatnonzero(keys[1:] == keys[:-1]))
             self.derived["implied"] = keys, np.full((len(keys), self.group.size), np.nan)
         return self.derived["implied"]
 

@@ -24,7 +24,7 @@ from robokit_ros.pose_graph.system import BlockSystem
 _ZERO: Numbers = (0.0, 0.0, 0.0)
 _AXES: Matrix = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
 _NO_ROWS: Matrix = (_ZERO, _ZERO, _ZERO)
-_WEAK = 1e-6  # of an edge's largest weight: the least that it gets on any axis, which keeps the systems regular
+_WEAK = 1e-12  # of an edge's largest weight: the least that it gets on any axis, which keeps the systems regular
 
 
 @shared
@@ -74,20 +74,24 @@ def _times(matrix: Matrix, vector: Numbers) -> Numbers:
 
 
 @shared
-def _axis_weights(root: Array, first: int, end: int) -> tuple[float, float]:
-    """The harmonic mean, which a weak axis keeps small, and the largest of the information on these axes."""
+def _block_weight(roots: Array, edge: int, first: int, end: int, row_shape: Numbers) -> float:
+    """The root of the harmonic mean of an edge's information on these axes, which a weak axis keeps small."""
+    size = len(row_shape)
     largest = reciprocals = 0.0
-    for axis in range(first, end):
+    for axis in range(size):
         information = 1e-300
-        for k in range(len(root)):
-            information += root[k, axis] ** 2
-        largest, reciprocals = max(largest, information), reciprocals + 1.0 / information
-    return (end - first) / reciprocals, largest
+        for k in range(size):
+            information += read(roots, (edge * size + k) * size + axis, (0,))[0] ** 2
+        largest = max(largest, information)
+        if first <= axis < end:
+            reciprocals += 1.0 / information
+    return sqrt(max((end - first) / reciprocals, _WEAK * largest))
 
 
 @functools.cache
 def _kernels(group: Group) -> tuple[Kernel, Kernel, Kernel]:
-    point_size, size = group.point_size, group.tangent_size
+    point_size, size, row_shape = group.point_size, group.tangent_size, group.maths.ZERO_TANGENT
+    rotation_rows = 3 if group is SE3 else 1
     parts, set_rotation = (
         (_spatial_parts, _set_spatial_rotation) if group is SE3 else (_planar_parts, _set_planar_rotation)
     )
@@ -107,8 +111,7 @@ def _kernels(group: Group) -> tuple[Kernel, Kernel, Kernel]:
         """Each row x of a rotation matrix obeys x_j = Rᵀ·x_i. Unknown rows start at zero."""
         weight, rotation = 0.0, _AXES
         if kinds[edge] <= POSE_PRIOR:
-            least = _WEAK * _axis_weights(roots[edge], 0, size)[1]
-            weight = sqrt(max(_axis_weights(roots[edge], point_size, size)[0], least * _WEAK))
+            weight = _block_weight(roots, edge, point_size, size, row_shape)
             rotation = parts(measurements[edge])[1]
         for k in range(3):
             write(jacobians, 18 * edge + 3 * k, scale(-weight, (rotation[0][k], rotation[1][k], rotation[2][k])))
@@ -120,8 +123,10 @@ def _kernels(group: Group) -> tuple[Kernel, Kernel, Kernel]:
             start = parts(poses[ends[edge, 0]])[1]
         if is_known[ends[edge, 1]]:
             end = parts(poses[ends[edge, 1]])[1]
-        for k in range(len(residuals)):
-            write(residuals[k, edge], 0, scale(weight, subtract(end[k], row_times(start[k], rotation))))
+        for k in range(rotation_rows):
+            write(
+                residuals, 3 * (k * len(kinds) + edge), scale(weight, subtract(end[k], row_times(start[k], rotation)))
+            )
 
     @shared
     def project_rotation(unknown: int, unknown_poses: Array, is_known: Array, rows: Array, poses: Array) -> None:
@@ -143,8 +148,7 @@ def _kernels(group: Group) -> tuple[Kernel, Kernel, Kernel]:
         """With the rotations held, p_j − p_i = R_i·t is linear."""
         weight, error = 0.0, _ZERO
         if kinds[edge] <= POSE_PRIOR:
-            least = _WEAK * _axis_weights(roots[edge], 0, size)[1]
-            weight = sqrt(max(_axis_weights(roots[edge], 0, point_size)[0], least * _WEAK))
+            weight = _block_weight(roots, edge, 0, point_size, row_shape)
             origin, frame = parts(poses[ends[edge, 0]]) if kinds[edge] == BETWEEN else (_ZERO, _AXES)
             error = subtract(parts(poses[ends[edge, 1]])[0], add(origin, _times(frame, parts(measurements[edge])[0])))
         write(residuals[0, edge], 0, scale(weight, error))

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from robokit_ros.backends.base import Backend
+from robokit_ros.backends.options import BackendOptions
 from robokit_ros.backends.registry import select_float64_backend
 from robokit_ros.errors import InputError
+from robokit_ros.lanes.threads import share_work
 from robokit_ros.optimizers.driver import check_dense_size
 from robokit_ros.optimizers.watch import Progress, Watch
 from robokit_ros.pose_graph.cost import EdgeCosts, outlier_thresholds
@@ -25,7 +27,7 @@ from robokit_ros.pose_graph.system import BlockSystem
 
 DEFAULT_OPTIONS = GraphOptions()
 _GPU_GRAPHS = 512  # graphs from which `auto` prefers a GPU
-_CPU_BATCH_POSES = 8192  # a larger batch would leave the cache
+_CPU_BATCH_POSES = 2048  # a larger batch would leave the cache
 
 
 def optimize_graphs(
@@ -47,14 +49,25 @@ def solve_graphs(
 ) -> list[GraphResult]:
     watch = Watch(options.time_limit, cancel, progress)
     backend = select_float64_backend(options, graphs[0].tensor_sample if graphs else None, len(graphs) >= _GPU_GRAPHS)
+    batches = _batches(graphs, options, backend)
+    # Batches side by side keep the cores busier than the kernels of one can. Large ones would multiply the memory.
+    are_small = len(batches) >= 2 * backend.threads and all(len(graph.keys) < _CPU_BATCH_POSES for graph in graphs)
+    threads = backend.threads if backend.device == "cpu" and are_small else 1
+    if threads > 1:
+        backend = select_float64_backend(BackendOptions(backend.name, "cpu", threads=1))
     results: dict[int, GraphResult] = {}
-    with backend.solving():
-        for members in _batches(graphs, options, backend):
+    unclaimed = iter(batches)
+
+    def solve_batches() -> None:
+        for members in unclaimed:
             try:
                 solved = _solve_batch([graphs[index] for index in members], options, backend, watch)
             except InputError as error:
                 raise error if len(graphs) == 1 else _name_bad_graph(graphs, members, error) from None
             results.update(zip(members, solved, strict=True))
+
+    with backend.solving():
+        share_work(solve_batches, threads)
     return [results[index] for index in range(len(graphs))]
 
 
@@ -70,14 +83,16 @@ def _name_bad_graph(graphs: Sequence[GraphData], members: list[int], error: Inpu
 def _batches(graphs: Sequence[GraphData], options: GraphOptions, backend: Backend) -> list[list[int]]:
     """Graphs of one kind whose sizes are within a factor of two, since a batch is padded to its largest."""
     alike: dict[Any, list[int]] = {}
+    unknowns = 0
     for index, graph in enumerate(graphs):
-        check_dense_size(options, len(graph.keys) * graph.group.tangent_size, 1, is_sparse=True)
-        is_alone = options.robust == "gnc" or not len(graph.edges.kinds)
-        alike.setdefault((graph.planar, len(graph.keys).bit_length(), index if is_alone else None), []).append(index)
+        count, is_alone = len(graph.keys), options.robust == "gnc" or not len(graph.edges.kinds)
+        alike.setdefault((graph.planar, count.bit_length(), index if is_alone else None), []).append(index)
+        unknowns = max(unknowns, count * graph.group.tangent_size)
+    check_dense_size(options, unknowns, 1, is_sparse=True)
     is_dense = options.optimizer == "bfgs" or options.linear_solver == "torch_cholesky"
     batches = []
     for (_, bits, _), members in alike.items():
-        poses = _CPU_BATCH_POSES if backend.device == "cpu" else 64 * _CPU_BATCH_POSES
+        poses = _CPU_BATCH_POSES if backend.device == "cpu" else 256 * _CPU_BATCH_POSES
         size = max(1, min(poses >> bits, (1 << 21) >> 2 * bits) if is_dense else poses >> bits)
         batches += [members[first : first + size] for first in range(0, len(members), size)]
     return batches

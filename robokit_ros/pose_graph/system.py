@@ -56,9 +56,8 @@ class BlockSystem:
         self.layout, self.backend = layout, backend
         self.graph_count, self.unknown_count = len(layout.pose_starts) - 1, len(layout.unknown_poses)
         self.widest = int(np.diff(layout.unknown_starts).max())
-        graphs = layout.pose_graphs[layout.unknown_poses]
-        self.unknown_graphs = self.integers(graphs)
-        self.slots = self.integers(np.arange(self.unknown_count) - layout.unknown_starts[graphs])
+        self.unknown_graphs = self.integers(layout.pose_graphs[layout.unknown_poses])
+        self._places_by_size: dict[int, Array] = {}
         self.pairs = self.integers(layout.pairs)
         self._incidence = tuple(map(self.integers, group_by(layout.pairs.reshape(-1), self.unknown_count)))
         self.is_coupled = layout.is_tree_edge  # the edges that the preconditioner of `cg` keeps whole
@@ -112,13 +111,19 @@ class BlockSystem:
     def padded(self, x: Array) -> Vector:
         if self.graph_count == 1:
             return x.reshape(-1, 1)
-        vector = self.backend.zeros(self.widest, x.shape[1], self.graph_count)
-        vector[self.slots, :, self.unknown_graphs] = x
+        vector = self.backend.zeros(self.widest * x.shape[1] * self.graph_count)
+        vector[self._places(x.shape[1])] = x
         return vector.reshape(-1, self.graph_count)
 
     def unpadded(self, vector: Vector) -> Array:
         if self.graph_count == 1:
             return vector.reshape(self.widest, -1)
-        return self.backend.asarray(
-            vector.reshape(self.widest, -1, self.graph_count)[self.slots, :, self.unknown_graphs]
-        )
+        return vector.take(self._places(len(vector) // self.widest))
+
+    def _places(self, size: int) -> Array:
+        """Where each entry of the unknowns lies in a padded vector's memory."""
+        if size not in self._places_by_size:
+            graphs = self.layout.pose_graphs[self.layout.unknown_poses, None]
+            slots = np.arange(self.unknown_count)[:, None] - self.layout.unknown_starts[graphs]
+            self._places_by_size[size] = self.integers((slots * size + np.arange(size)) * self.graph_count + graphs)
+        return self._places_by_size[size]
