@@ -46,12 +46,17 @@ def echo_node(namespace, replies):
             try:
                 yield peer
             finally:
-                process.terminate()
+                process.kill()
 
 
 def in_turns(*calls, rounds):
     """The median time of each, taken in turns so that a noisy moment hits all alike."""
-    return np.median([[timed(call)[0] for call in calls] for _ in range(rounds)], axis=0)
+
+    def after_a_pause(call):
+        time.sleep(1e-3)  # until the last server has finished its turn
+        return timed(call)[0]
+
+    return np.median([[after_a_pause(call) for call in calls] for _ in range(rounds)], axis=0)
 
 
 def overhead(peer):
@@ -62,11 +67,24 @@ def overhead(peer):
         "solve_pose_graph": ("A graph of 10,000 poses", graph_request(graph), lambda: solve_afresh(graph)),
     }
     calls = {name: caller(peer, SERVICES[name], name, [request]) for name, (_, request, _) in jobs.items()}
-    with echo_node(f"{peer.namespace}_echo", {name: call() for name, call in calls.items()}) as echo:
-        ours, empty = in_turns(
-            single_ik_caller(peer), caller(echo, GetState, "empty", [GetState.Request()]), rounds=3000
+    single = single_ik_caller(peer)
+    with echo_node(f"{peer.namespace}_single", {"solve_ik": single()}) as echo:
+        ours, empty, transport = in_turns(
+            single,
+            caller(echo, GetState, "empty", [GetState.Request()]),
+            caller(echo, srv.SolveIK, "solve_ik", [ik_request(1)]),
+            rounds=3000,
         )
-        row("One IK target", duration(ours), duration(empty), "an empty service call", *slowdown(ours, empty, 1.5))
+    row("One IK target", duration(ours), duration(empty), "an empty service call", *slowdown(ours, empty, 1.5))
+    row(
+        "One IK target",
+        duration(ours),
+        duration(transport),
+        "an echo of its messages",
+        f"{ours / transport:.2f}×",
+        "none",
+    )
+    with echo_node(f"{peer.namespace}_echo", {name: call() for name, call in calls.items()}) as echo:
         for name, (title, request, solve) in jobs.items():
             ours, library, transport = in_turns(
                 calls[name], solve, caller(echo, SERVICES[name], name, [request]), rounds=40

@@ -16,6 +16,9 @@ _LANES_PER_THREAD = 64  # less work is done before a thread wakes
 _ITEMS_PER_CLAIM = 512
 _CLAIMS_PER_THREAD = 8
 
+# Once it has freed a block this large, glibc keeps smaller ones. Otherwise each solve faults its arrays in anew.
+np.empty(30 << 20, np.uint8)
+
 kernel: Any = None  # stands for the kernel in the entry points below
 
 

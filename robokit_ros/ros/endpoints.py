@@ -42,15 +42,19 @@ class Endpoint:
     def offer_service(self, service_type: Any, name: str, fields: tuple[str, str] | None = None) -> "Endpoint":
         """`fields` names the request's and the response's only field, if they wrap a topic's messages."""
         service = self._node.create_service(
-            service_type, name, lambda request, _: request, qos_profile=REQUEST_QOS, callback_group=self._group
+            service_type, name, lambda *messages: messages, qos_profile=REQUEST_QOS, callback_group=self._group
         )
         send_response = service.send_response
 
         # The executor passes the callback's result and the caller's address here. Taking over at this point
         # lets a worker reply directly, where an async callback would cost two more turns of the executor.
-        def defer(request: Any, address: Any) -> None:
+        def defer(messages: tuple[Any, Any], address: Any) -> None:
+            request, response = messages
+
             def send(reply: Any) -> None:
-                send_response(service_type.Response(**{fields[1]: reply}) if fields else reply, address)
+                if fields:
+                    setattr(response, fields[1], reply)
+                send_response(response if fields else reply, address)
 
             self._submit(getattr(request, fields[0]) if fields else request, send)
 

@@ -18,7 +18,9 @@ _REASONS = [status.reason for status in Status]
 
 def flat(values: Any, typecode: str = "d") -> "array.array[Any]":
     """Any other sequence would be checked and copied number by number."""
-    return array.array(typecode, np.asarray(values, typecode).tobytes())
+    field = array.array(typecode)
+    field.frombytes(np.asarray(values, typecode).ravel().view(np.uint8).data)
+    return field
 
 
 def flat_keys(values: Any) -> "array.array[Any]":
