@@ -55,14 +55,15 @@ class DenseProblem(ArrayProblem):
         return self._costs(self._outputs)
 
     def sample_line(self, direction: Vector, sizes: Any, index: int) -> tuple[Value, Value]:
-        if index == 0:
-            candidates, steps = self._manifold.move(
-                self.values, self.backend.asarray(sizes)[:, None, None] * direction.T
-            )
+        """All sizes are tried at once, or in a large batch as many as one call holds."""
+        row = index % self._function.stack_size
+        if row == 0:
+            stack = self.backend.asarray(sizes[index : index + self._function.stack_size])
+            candidates, steps = self._manifold.move(self.values, stack[:, None, None] * direction.T)
             outputs = self._function(candidates)
-            self._line = self._costs(outputs.reshape(-1, outputs.shape[-1])).reshape(len(sizes), -1), steps
+            self._line = self._costs(outputs.reshape(-1, outputs.shape[-1])).reshape(len(stack), -1), steps
         costs, steps = self._line
-        return costs[index], dot(self.gradient, steps[index].T)
+        return costs[row], dot(self.gradient, steps[row].T)
 
     def _costs(self, outputs: Array) -> Value:
         return outputs[:, 0] + 0.0 if self._function.is_scalar else 0.5 * dot(outputs.T, outputs.T)

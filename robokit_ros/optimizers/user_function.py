@@ -1,5 +1,6 @@
 """Calls a user's function on a batch, and differentiates it."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -32,7 +33,8 @@ class UserFunction:
     def _use_data(self, data: Values) -> None:
         self._data, self._tiled_data, self._tiles = data, data, 1
         arrays = [*data.values(), *self._manifold.start.values()]
-        self._numbers_per_call = sum(int(np.prod(array.shape)) for array in arrays)
+        # How many trial points of each problem go into one call.
+        self.stack_size = max(1, _MAX_STACKED_NUMBERS // sum(math.prod(array.shape) for array in arrays))
 
     def narrow(self, rows: Array) -> None:
         self._manifold.narrow(rows)
@@ -44,7 +46,7 @@ class UserFunction:
         if first.ndim == 2:
             return self._call(values, self._data)
         stack, count = first.shape[:2]
-        tiles = min(stack, max(1, _MAX_STACKED_NUMBERS // self._numbers_per_call))
+        tiles = min(stack, self.stack_size)
         if tiles > self._tiles:
             self._tiles, self._tiled_data = (
                 tiles,
@@ -64,7 +66,7 @@ class UserFunction:
             raise InputError(
                 f"the function must return a {self._backend.xp.__name__} array, got {type(output).__name__}"
             )
-        if output.shape[:1] != (count,) or (self.is_scalar and int(np.prod(output.shape)) != count):
+        if output.shape[:1] != (count,) or (self.is_scalar and math.prod(output.shape) != count):
             wanted = f"({count},)" if self.is_scalar else f"({count}, ...)"
             raise InputError(
                 f"the function must return one row per row of its arguments, {wanted}, got {tuple(output.shape)}"
@@ -80,7 +82,11 @@ class UserFunction:
         supplied = self._backend.asarray(self._derivative(**values, **self._data))
         shape = (*outputs.shape, self._manifold.size)
         wanted = (shape[0], shape[2]) if self.is_scalar else shape
-        if supplied.shape[0] != shape[0] or supplied.shape[-1] != shape[2] or np.prod(supplied.shape) != np.prod(shape):
+        if (
+            supplied.shape[0] != shape[0]
+            or supplied.shape[-1] != shape[2]
+            or math.prod(supplied.shape) != math.prod(shape)
+        ):
             name = "gradient" if self.is_scalar else "jacobian"
             raise InputError(f"the {name} must have shape {wanted}, got {tuple(supplied.shape)}")
         return supplied.reshape(shape)

@@ -1,3 +1,4 @@
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ _NODE_ONLY_OPTIONS = ("max_factor_gigabytes",)  # a limit on memory is no limit 
 
 def rows(flat: Any, name: str, *shape: int) -> Array:
     """A flat field as rows of this shape, without a copy."""
-    array, size = np.asarray(flat, float), int(np.prod(shape))
+    array, size = np.asarray(flat, float), math.prod(shape)
     if array.size % max(size, 1) or (array.size and not size):
         raise InputError(f"{name} has {array.size} numbers, which is not a multiple of {size}")
     return array.reshape(array.size // max(size, 1), *shape)
