@@ -23,7 +23,7 @@ def read_archive(file: IO[bytes], kind: str) -> dict[str, Array]:
             arrays = {
                 name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in archive.namelist()
             }
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, NotImplementedError, OSError) as error:
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError, OSError) as error:
         raise InputError(f"it is damaged, or not a saved {kind}: {error}") from None
     if str(arrays.get("format")) != kind:
         raise InputError(f"it is not a saved {kind}")

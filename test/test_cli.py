@@ -81,6 +81,8 @@ def test_ik(run, tmp_path):
         CSV.replace(",", ";").upper(),
         "Grasps of Tuesday\n\n" + CSV.replace(",", "\t") + "\t\t\n",
         "\n".join(",".join(["note", *reversed(line.split(","))]) for line in CSV.splitlines()),
+        "label," + CSV.strip().replace("\n", "\n#1,") + "\n# old,1,2,3,0,0,0,1",
+        CSV + "#1,2,3,0,0,0,1\n#done",
     ],
 )
 def test_targets_as_people_save_them(run, tmp_path, text):
@@ -92,6 +94,7 @@ def test_targets_as_people_save_them(run, tmp_path, text):
     [
         (CSV.replace(".", ","), "line 2 has 10 cells"),
         (CSV.replace(",", ";").replace(".", ","), "line 2.*decimal point"),
+        (CSV + "#DIV/0!,0,0,0,0,0,1", "line 4.*#DIV"),
         (CSV.replace("qw", "w"), "columns once: qw"),
         (CSV.partition("\n")[2], "no header"),
     ],

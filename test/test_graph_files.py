@@ -95,6 +95,7 @@ def test_files_as_people_save_them(tmp_path, text):
         ("EDGE_SE2 0 1 nan 0 0 1 0 0 1 0 1", "NaN"),
         ("EDGE_SE2 0 1 1,5 0 0 1 0 0 1 0 1", "'1,5' has a comma"),
         ("EDGE_SE2 0 1 1 0 0 -1 0 0 1 0 1", "negative"),
+        ("EDGE_SE2 0 1 1 0 0 1e308 0 0 1 0 1", "beyond 1e"),
         ("EDGE_SE2 1 1 1 0 0 1 0 0 1 0 1", "itself"),
         ("EDGE_SE2 0 1 1 0 0 1 0", "truncated"),
         ("EDGE_SE2 0 1.5 1 0 0 1 0 0 1 0 1", "'1.5' is not a key"),

@@ -98,9 +98,11 @@ def test_damage_and_newer_versions_are_named(line, tmp_path):
     path = tmp_path / "map.npz"
     line.save(path)
     whole, arrays = path.read_bytes(), dict(np.load(path))
-    path.write_bytes(whole[: len(whole) // 2])
-    with pytest.raises(InputError, match="damaged"):
-        LiveGraph.load(path)
+    flags = whole.index(b"PK\x01\x02") + 8  # its lowest bit marks a member as encrypted
+    for damaged in (whole[: len(whole) // 2], whole[:flags] + b"\x01" + whole[flags + 1 :]):
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="damaged"):
+            LiveGraph.load(path)
     np.savez(path, **arrays | {"version": 2})
     with pytest.raises(InputError, match="format version 2"):
         LiveGraph.load(path)

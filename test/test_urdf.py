@@ -90,6 +90,7 @@ def test_a_mimic_joint_follows_and_limits_its_source():
         ([joint("j", "a", "c", inside='<limit lower="1" upper="0"/>')], "lower limit 1 is above"),
         ([joint("j", "a", "c", inside="")], "needs a <limit>"),
         ([joint("j", "a", "c", origin='<origin xyz="0,1 0 0"/>')], "commas"),
+        ([joint("j", "a", "c", origin='<origin xyz="1e150 0 0"/>')], "within ±1e"),
         ([joint("j", "a", "c", inside=LIMIT + '<mimic joint="k"/>')], "mimics the unknown joint 'k'"),
         ([joint("j", "a", "c", "floating")], "free_base"),
         ([joint("j", "a", "b"), joint("j", "b", "c")], "defined 2 times"),

@@ -49,11 +49,17 @@ def _find_header(lines: Iterator[str], names: list[str]) -> tuple[int, list[str]
     raise InputError(f"found no header with the columns {' '.join(names)}; the file must be UTF-8 text")
 
 
+def _is_comment(row: list[str], columns: list[int]) -> bool:
+    """A whole row may start with a label such as #1, or with a spreadsheet's #DIV/0!, and must not vanish."""
+    mark, after = row[0][:1], row[0][1:2]
+    return mark == "#" and (len(row) <= max(columns) or after == " " or (0 in columns and not after.isalpha()))
+
+
 def _read_rows(reader: Iterator[list[str]], header: list[str], names: list[str], header_line: int) -> Array:
     columns, values = [header.index(name) for name in names], array.array("d")
     width = len(list(itertools.dropwhile(lambda name: not name, reversed(header))))
     for line, row in enumerate(reader, header_line + 1):
-        if not "".join(row).strip() or row[0].startswith("#"):
+        if not "".join(row).strip() or _is_comment(row, columns):
             continue
         if len(row) <= max(columns) or any(map(str.strip, row[width:])):
             raise InputError(f"line {line} has {len(row)} cells, and the header {width}; decimal commas can cause that")

@@ -10,6 +10,7 @@ from robokit_ros.errors import InputError
 from robokit_ros.lie import se3
 
 MAX_URDF_BYTES = 64 << 20
+_LARGEST = 1e12
 _XACRO_ADVICE = "unexpanded xacro; run `xacro` on the file first"
 
 
@@ -129,9 +130,9 @@ def _numbers(
         numbers = tuple(map(float, text.split()))
     except ValueError:
         numbers = ()
-    if len(numbers) == len(default) and all(math.isfinite(n) or (allow_infinite and math.isinf(n)) for n in numbers):
+    if len(numbers) == len(default) and all(abs(n) <= (math.inf if allow_infinite else _LARGEST) for n in numbers):
         return numbers
     if "${" in text or "$(" in text:
         raise InputError(f'<{tag} {name}="{text}"> is {_XACRO_ADVICE}')
     hint = ", with decimal points and no commas" if "," in text else ""
-    raise InputError(f'<{tag} {name}="{text}"> must be {len(default)} finite number(s){hint}')
+    raise InputError(f'<{tag} {name}="{text}"> must be {len(default)} number(s) within ±{_LARGEST:g}{hint}')

@@ -11,9 +11,10 @@ from robokit_ros.lanes.jit import Array, compiled
 from robokit_ros.lie.groups import Group
 
 ORDERS = ("translation_first", "rotation_first", "parent_axes")
-# Eigenvalues below are of the matrix scaled to a unit diagonal, so units do not matter.
+# These two are eigenvalues of the matrix scaled to a unit diagonal, so units do not matter.
 _ROUNDING = 1e-4  # what printing a singular matrix to five digits can subtract
 _SINGULAR = 1e-14
+_LARGEST = 1e60  # of an entry of the information itself, so that no sum of squares overflows
 
 
 def axes_to_parent(group: Group, poses: Array) -> Array:
@@ -43,6 +44,7 @@ def read_information(information: Any, covariance: Any, size: int, count: int, n
     if information is None:
         refuse_rows(_cholesky_roots(matrices)[1], name, "its covariance is zero, singular or indefinite")
         matrices = symmetric(np.linalg.inv(matrices))
+    refuse_rows(~(abs(matrices) <= _LARGEST), name, f"its information is beyond {_LARGEST:g}; fix the pose instead")
     return matrices
 
 
