@@ -130,3 +130,14 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     with pytest.raises(InputError):
         graph.save(tmp_path / "graph.g2o", np.full((3, 3), np.nan))
     assert [path.read_text() for path in tmp_path.iterdir()] == [CLEAN]
+
+
+def test_poses_with_no_guess_survive_saving(tmp_path):
+    graph = PoseGraph(planar=True)
+    graph.add_poses([5, 1, 9])
+    graph.add_between(5, 1, [1, 0, 0], np.eye(3))
+    graph.fix(9)
+    graph.save(tmp_path / "graph.g2o")
+    loaded = PoseGraph.load(tmp_path / "graph.g2o")
+    assert loaded.keys.tolist() == [5, 1, 9]
+    assert_allclose(loaded.optimize().poses, graph.optimize().poses, atol=1e-9)

@@ -61,9 +61,9 @@ def test_removals_keep_the_numbers_of_the_rest(line):
     ("arguments", "message"),
     [
         ({"number": 4}, "already applied; the next must be number 5"),
-        ({"number": 6}, "one was lost"),
+        ({"number": 6}, "one may be lost"),
         ({"additions": step(2, 1)}, "already in the graph"),
-        ({"additions": PoseGraph()}, "is planar"),
+        ({"additions": spiral_graph(2, 3)}, "is planar"),
         ({"remove_keys": [1, 8]}, "no pose with key 8"),
         ({"remove_edges": [0, 8]}, "edge 8"),
     ],

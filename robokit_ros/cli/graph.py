@@ -8,10 +8,8 @@ from typing import Any
 from robokit_ros.cli.plots import check_plot_path, plot_graph
 from robokit_ros.cli.report import print_table, progress_line
 from robokit_ros.errors import InputError
-from robokit_ros.files import replacing
 from robokit_ros.pose_graph.graph import PoseGraph
 from robokit_ros.pose_graph.result import GraphResult
-from robokit_ros.pose_graph.writer import tum_lines
 
 _LISTED = 10
 
@@ -32,11 +30,8 @@ def run_graph(
         graph = PoseGraph.load(source, rotation_information, ignore_tags)
         result = graph.optimize(progress=progress, **{"trace": bool(plot)} | options)
         facts = _facts(result)
-    if output and output.suffix.lower() == ".g2o":
+    if output:
         graph.save(output, result.poses)
-    elif output:
-        with replacing(output) as file:
-            file.writelines(tum_lines(result.keys, result.poses))
     if plot:
         plot_graph(plot, result, source.name)
 

@@ -1,48 +1,91 @@
-"""Moves a component as a whole onto its position priors and gravity directions."""
+"""Brings an estimate onto priors that each tell only part of a pose, such as GNSS, gravity or a compass.
+
+Components are first moved as a whole. Drift can leave them far off even so, and they are then bent to fit.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
+from robokit_ros.backends.base import SparseFactor
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import SE3
-from robokit_ros.linear.analysis import group_by
-from robokit_ros.pose_graph.edges import GRAVITY, POSITION_PRIOR
+from robokit_ros.pose_graph.edges import BETWEEN, POSE_PRIOR
+from robokit_ros.pose_graph.evidence import Evidence, medians, nearest_rotations, read_evidence, rotations_and_positions
 from robokit_ros.pose_graph.layout import Layout
+from robokit_ros.pose_graph.relaxation import Relaxation
+from robokit_ros.pose_graph.system import BlockSystem
 
-_STAY = 1e-9  # of the data's weight: a preference for not turning, which settles what the data leaves free
-
-
-def align_loose_components(layout: Layout, poses: Array) -> Array:
-    pose_starts, members = group_by(layout.components, len(poses))
-    is_used = layout.is_active & (layout.kinds >= POSITION_PRIOR)
-    edge_starts, edges = group_by(np.where(is_used, layout.components[layout.ends[:, 1]], -1), len(poses))
-    for root in layout.loose_roots.tolist():
-        rows = members[pose_starts[root] : pose_starts[root + 1]]
-        motion = _best_motion(layout, poses, root, edges[edge_starts[root] : edge_starts[root + 1]])
-        poses[rows] = layout.group.compose(motion, poses[rows])
-    return poses
+_STAY = 1e-9  # of the data's weight: a preference for not moving, which settles what the data leaves free
+_ROBUST_ROUNDS = 3
 
 
-def _best_motion(layout: Layout, poses: Array, root: int, edges: Array) -> Array:
-    """Weighted Procrustes over the points, about their centres, and the directions."""
+def needs_alignment(layout: Layout) -> Array:
+    """Per graph, whether it has more than the one pose prior that the chordal estimate meets exactly."""
+    counts = np.where(layout.kinds == POSE_PRIOR, 1, 2) * (layout.is_active & (layout.kinds != BETWEEN))
+    return np.add.reduceat(counts, layout.edge_starts[:-1]) > 1
+
+
+def aligned_poses(system: BlockSystem, solver: SparseFactor, poses: Array, is_robust: bool) -> Iterator[Array]:
+    """The moved estimate, then the bent one, as NumPy arrays."""
+    layout, evidence = system.layout, read_evidence(system.layout)
+    components, may_be_false = layout.components[evidence.poses], ~layout.is_trusted & is_robust
+    rounds = _ROBUST_ROUNDS if is_robust else 1
+    rotations, positions = rotations_and_positions(np.where(np.isfinite(poses), poses, layout.group.identity()))
+    errors = evidence.point_errors(rotations, positions)
+    errors -= np.transpose(
+        [medians(axis, np.where(evidence.point_weights.any(1), components, -1)) for axis in errors.T]
+    )
+    for _ in range(rounds):
+        rotations, positions = _moved(layout, evidence.doubted(errors, components, may_be_false), rotations, positions)
+        errors = evidence.point_errors(rotations, positions)
+    yield _as_poses(layout, rotations, positions, poses)
+
+    relaxation = Relaxation(system, solver)
+    for _ in range(rounds):
+        believed = evidence.doubted(evidence.point_errors(rotations, positions), components, may_be_false)
+        rotations, positions = relaxation.fitted(believed, rotations, positions)
+    yield _as_poses(layout, rotations, positions, poses)
+
+
+def _moved(layout: Layout, evidence: Evidence, rotations: Array, positions: Array) -> tuple[Array, Array]:
+    """Weighted Procrustes for each component that has no fixed pose."""
+    labels, of_pose = np.unique(layout.components, return_inverse=True)
+    of_prior = of_pose[evidence.poses]
+
+    def summed(values: Array) -> Array:
+        totals = np.zeros((len(labels), *values.shape[1:]))
+        np.add.at(totals, of_prior, values)
+        return totals
+
+    weights, sources = evidence.point_weights, evidence.point_errors(rotations, positions) + evidence.points
+    totals = summed(weights)
+    evenly = weights.sum(axis=1, keepdims=True)
+    pivots = np.where(summed(evenly) > 0, summed(evenly * sources) / summed(evenly), positions[labels])
+    spreads = sources - pivots[of_prior]
+    wanted = np.where(weights > 0, evidence.points - (summed(weights * evidence.points) / totals)[of_prior], 0.0)
+    seen = evidence.body_directions @ rotations[evidence.poses].swapaxes(1, 2)
+    correlations = summed(
+        (weights * wanted)[:, :, None] * spreads[:, None]
+        + (evidence.world_directions * evidence.direction_weights[:, :, None]).swapaxes(1, 2) @ seen
+    )
+    correlations += (_STAY * np.linalg.norm(correlations, axis=(1, 2), keepdims=True) + 1e-300) * np.eye(3)
+    turns = nearest_rotations(correlations, layout.group.point_size)
+    turned = pivots[of_pose] + np.einsum("nij,nj->ni", turns[of_pose], positions - pivots[of_pose])
+    errors = evidence.point_errors(turns[of_pose] @ rotations, turned)
+    shifts = np.where(totals > 0, -summed(weights * errors) / totals, 0.0)
+    is_held = np.isin(of_pose, of_pose[layout.unknown_of < 0])[:, None]
+    return (
+        np.where(is_held[:, None], rotations, turns[of_pose] @ rotations),
+        np.where(is_held, positions, turned + shifts[of_pose]),
+    )
+
+
+def _as_poses(layout: Layout, rotations: Array, positions: Array, held: Array) -> Array:
     from scipy.spatial.transform import Rotation
 
-    group, size = layout.group, layout.group.point_size
-    weights = (layout.roots[edges] ** 2).sum(axis=(1, 2))
-    at, measured = poses[layout.ends[edges, 1]], layout.measurements[edges]
-    is_direction = layout.kinds[edges] == GRAVITY
-    sources, targets = group.apply(at, measured[:, size : 2 * size]), measured[:, :size].copy()
-    source_centre = target_centre = poses[root, :size]
-    if not is_direction.all():
-        point_weights = weights * ~is_direction
-        source_centre, target_centre = (np.average(points, 0, point_weights) for points in (sources, targets))
-    sources, targets = sources - source_centre, targets - target_centre
-    if is_direction.any():
-        seen, down = (v / np.linalg.norm(v, axis=1)[:, None] for v in np.split(measured[is_direction, :6], 2, axis=1))
-        sources[is_direction], targets[is_direction] = Rotation.from_quat(at[is_direction, 3:]).apply(seen), down
-
-    correlation = (targets * weights[:, None]).T @ sources
-    left, _, right = np.linalg.svd(correlation + (_STAY * np.linalg.norm(correlation) + 1e-300) * np.eye(size))
-    left[:, -1] *= np.linalg.det(left @ right)
-    matrix = left @ right
-    rotation = Rotation.from_matrix(matrix).as_quat() if group is SE3 else np.arctan2(matrix[1, 0], matrix[0, 0])
-    return np.append(target_centre - matrix @ source_centre, rotation)
+    if layout.group is SE3:
+        poses = np.hstack([positions, Rotation.from_matrix(rotations).as_quat()])
+    else:
+        poses = np.column_stack([positions[:, :2], np.arctan2(rotations[:, 1, 0], rotations[:, 0, 0])])
+    return np.where((layout.unknown_of < 0)[:, None], held, poses)

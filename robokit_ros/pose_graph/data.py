@@ -57,6 +57,10 @@ class GraphData:
     def fixed(self) -> Array:
         return self._fixed
 
+    @property
+    def is_empty(self) -> bool:
+        return not (len(self.declared_poses[0]) or self._edge_count or len(self._fixed))
+
     def copy(self: G) -> G:
         """A graph that later additions to this one leave alone. The arrays are shared."""
         twin = object.__new__(type(self))

@@ -8,6 +8,7 @@ from robokit_ros.lanes.jit import Array
 from robokit_ros.linear.analysis import group_by
 from robokit_ros.pose_graph.cost import measured_dimensions
 from robokit_ros.pose_graph.data import GraphData, edge_namer
+from robokit_ros.pose_graph.edges import BETWEEN
 from robokit_ros.pose_graph.uncertainty import Uncertainty
 
 _LISTED = 5
@@ -26,7 +27,9 @@ class Diagnosis:
     findings: list[str]  # all of the above in words
 
 
-def diagnose(graph: GraphData, edge_chi2: Array, uncertainty: Uncertainty, edge_numbers: Array) -> Diagnosis:
+def diagnose(
+    graph: GraphData, edge_chi2: Array, is_outlier: Array, uncertainty: Uncertainty, edge_numbers: Array
+) -> Diagnosis:
     from scipy.special import chdtri
 
     layout, keys = uncertainty.layout, graph.keys
@@ -35,6 +38,10 @@ def diagnose(graph: GraphData, edge_chi2: Array, uncertainty: Uncertainty, edge_
     is_poor_fit = chi2 > max(_POOR_FIT_RATIO * freedom, chdtri(max(freedom, 1), _POOR_FIT_CHANCE))
     verdict = ": far too high, so some edges are false or their weights too confident" if is_poor_fit else ""
     findings = [f"χ² is {chi2:.6g} for {freedom} degrees of freedom{verdict}"]
+    rejected = is_outlier[layout.kinds != BETWEEN]
+    if 2 * rejected.sum() > len(rejected):
+        is_poor_fit = True
+        findings.append(f"{rejected.sum()} of {len(rejected)} priors were rejected, so the map may be misplaced")
 
     worst = np.argsort(-edge_chi2, kind="stable")[:_LISTED]
     findings += [f"{edge_namer(graph.edges.keys[[e]], edge_numbers[e])(0)} has χ² {edge_chi2[e]:.4g}" for e in worst]

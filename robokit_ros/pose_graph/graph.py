@@ -13,7 +13,7 @@ from robokit_ros.pose_graph.edges import check_poses
 from robokit_ros.pose_graph.reader import parse_graph
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.solve import optimize_graphs
-from robokit_ros.pose_graph.writer import g2o_lines
+from robokit_ros.pose_graph.writer import g2o_lines, tum_lines
 
 
 class PoseGraph(GraphData):
@@ -34,9 +34,16 @@ class PoseGraph(GraphData):
             raise InputError(f"{path}: {error}") from None
 
     def save(self, path: PathLike, poses: Any = None) -> None:
-        """Write a g2o file, with other `poses` (such as a result's) in place of the guesses if given."""
+        """Write a g2o file, with other `poses` (such as a result's) in place of the guesses if given.
+
+        A name that ends in .tum gets only the trajectory, in that format.
+        """
+        is_tum = Path(path).suffix.lower() == ".tum"
+        rows = self.poses if poses is None else poses
+        if is_tum or poses is not None:  # only a g2o file can do without guesses
+            rows = self.checked_poses(rows)
         with replacing(path) as file:
-            file.writelines(g2o_lines(self, self.poses if poses is None else self.checked_poses(poses)))
+            file.writelines(tum_lines(self.keys, rows) if is_tum else g2o_lines(self, rows))
 
     def optimize(self, **options: Any) -> GraphResult:
         """Solve, leaving the graph unchanged. Keywords are `GraphOptions`, `cancel` and `progress`."""

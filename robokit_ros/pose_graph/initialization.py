@@ -7,8 +7,6 @@ for those that are fixed or anchor a component.
 import functools
 import math
 
-import numpy as np
-
 from robokit_ros.backends.base import Kernel, SparseFactor
 from robokit_ros.lanes.jit import Array, shared
 from robokit_ros.lanes.memory import read, write
@@ -16,7 +14,6 @@ from robokit_ros.lanes.primitives import sincos, sqrt
 from robokit_ros.lie import se3, so3
 from robokit_ros.lie.groups import SE3, Group
 from robokit_ros.lie.space import Matrix, Numbers, add, inner, row_times, scale, subtract
-from robokit_ros.pose_graph.alignment import align_loose_components
 from robokit_ros.pose_graph.cost import EdgeCosts
 from robokit_ros.pose_graph.edges import BETWEEN, POSE_PRIOR
 from robokit_ros.pose_graph.system import BlockSystem
@@ -166,7 +163,7 @@ def chordal_poses(system: BlockSystem, edges: EdgeCosts, solver: SparseFactor, g
     relax_rotation, project_rotation, fit_position = _kernels(group)
     unknown_poses = system.integers(layout.unknown_poses)
 
-    # A loose component is held at its first pose for now, and moved as a whole afterwards.
+    # A loose component is held at its first pose, and left to `alignment`.
     is_known, diagonal = layout.unknown_of < 0, backend.zeros(system.unknown_count, 3)
     if len(layout.loose_roots):
         is_known[layout.loose_roots] = True
@@ -184,6 +181,4 @@ def chordal_poses(system: BlockSystem, edges: EdgeCosts, solver: SparseFactor, g
     solver.factor(jacobians, diagonal)
     shifts = solver.solve(system.times_transpose(jacobians, residuals[0]))
     poses[unknown_poses, : group.point_size] -= shifts[:, : group.point_size]
-    if len(layout.loose_roots):
-        poses = backend.asarray(align_loose_components(layout, np.array(backend.to_numpy(poses))))
     return poses

@@ -74,7 +74,7 @@ def _joined(arrays: list[Array]) -> Array:
 
 def _fixed_rows(graph: GraphData) -> Array:
     rows = graph.indexes(graph.fixed, lambda _: "cannot fix a pose")
-    if len(rows) > 1:  # a single one may as well be the origin
+    if len(rows) > 1 or (graph.edges.kinds != BETWEEN).any():  # a single one may as well be the origin
         refuse_rows(
             np.isnan(graph.poses[rows, 0]), lambda row: f"pose {graph.fixed[row]}", "it is fixed but has no value"
         )

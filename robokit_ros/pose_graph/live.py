@@ -1,5 +1,6 @@
 """A pose graph that grows while a robot drives."""
 
+import math
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,7 +22,8 @@ from robokit_ros.pose_graph.storage import graph_arrays, graph_from_arrays
 
 _FORMAT = "live graph"
 _MAX_CHAINED = 256  # new poses that one update places itself; more are left to the solver's initialization
-_WARM_ANGLE = 0.5  # radians; a new edge that is further off may wind differently, so the start is questioned
+# A new edge that is further off may wind differently or join two maps, so the start is questioned.
+_WARM_ANGLE, _WARM_DISTANCE = 0.5, 20.0
 
 
 @dataclass(frozen=True)
@@ -153,10 +155,12 @@ class LiveGraph:
         before it applies; if it raises, nothing changes.
         """
         if number is not None and number != self.last_number + 1:
-            what = "was already applied" if number <= self.last_number else "came early, so one was lost"
+            what = "was already applied" if 0 < number <= self.last_number else "is out of order, so one may be lost"
             raise InputError(f"update {number} {what}; the next must be number {self.last_number + 1}")
+        if additions is None or additions.is_empty:  # and so neither planar nor spatial
+            additions = GraphData(self.planar)
         change = Change(
-            GraphData(self.planar) if additions is None else additions,
+            additions,
             as_keys(remove_keys, "remove_keys"),
             as_keys(remove_edges, "remove_edges"),
         )
@@ -269,6 +273,7 @@ class LiveGraph:
                 start, end, relative = measured(row)
                 expected = maths.compose(estimate(start), relative) if edges.kinds[row] == BETWEEN else relative
                 error = maths.log(maths.between(expected, estimate(end)))
-                self._is_warm = bool(np.linalg.norm(error[self.group.point_size :]) < _WARM_ANGLE)
+                linear, angular = error[: self.group.point_size], error[self.group.point_size :]
+                self._is_warm = math.hypot(*linear) < _WARM_DISTANCE and math.hypot(*angular) < _WARM_ANGLE
             else:
                 self._is_warm = False

@@ -20,6 +20,7 @@ from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.system import BlockSystem
 
 _SETTLING_DROP = 0.5  # after a step that gains a larger share of the cost, the last factor says too little
+_STALE_MARGIN = 0.01  # on the tolerance, when the factor is from an earlier iteration of L-BFGS
 _EXTENT_SHARE = 1e-5  # of the coordinates, added to a step's scale so that their rounding passes the step test
 _PRECONDITIONER_DAMPING = 1e-13  # of the largest information, which makes a free direction factorable
 
@@ -94,15 +95,18 @@ class GraphProblem(ArrayProblem):
         """Whether the drop that a recent factor predicts is negligible, which saves LM a factorization."""
         is_settling = moved & (cost >= (1.0 - _SETTLING_DROP) * self._cost)
         self._cost = where(moved, cost, self._cost)
+        tolerance = self.options.cost_tolerance
         if self._is_preconditioned:
-            if not self._refresh_preconditioner():
-                return self.nowhere
+            tolerance *= 1.0 if self._refresh_preconditioner() else _STALE_MARGIN
         elif self.linear_solver != "cholesky" or self._factor_age is None or not any_of(is_settling):
             return self.nowhere
         step = self._solve(self.gradient)
         drop = 0.5 * dot(step, self.gradient)
         is_undamped = self._damping * dot(step, step) <= UNDAMPED_SHARE * drop
-        return is_settling & self._is_exact() & is_undamped & (drop <= self.options.cost_tolerance * cost)
+        is_small = (drop <= tolerance * cost) | (
+            largest_magnitude(step) <= self.options.step_tolerance * self._step_scale
+        )
+        return is_settling & self._is_exact() & is_undamped & is_small
 
     def solve_damped(self, damping: Value, direction: Vector) -> Mask:
         self._factor(damping)

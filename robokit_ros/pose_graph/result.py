@@ -74,7 +74,7 @@ class GraphResult:
         return self._uncertainty.candidate_chi2(Layout([trial]))
 
     def diagnose(self) -> Diagnosis:
-        return diagnose(self.graph, self.chi2, self._uncertainty, self.edge_numbers)
+        return diagnose(self.graph, self.chi2, self.is_outlier, self._uncertainty, self.edge_numbers)
 
     @functools.cached_property
     def _uncertainty(self) -> Uncertainty:

@@ -38,7 +38,13 @@ def optimize_graphs(
     **options: Any,
 ) -> list[GraphResult]:
     """Solve graphs of any sizes and kinds as a batch. Keywords are `GraphOptions`."""
+    check_graphs(graphs)
     return solve_graphs(graphs, DEFAULT_OPTIONS.updated(options), cancel, progress)
+
+
+def check_graphs(graphs: Any) -> None:
+    if not isinstance(graphs, Sequence) or not all(isinstance(graph, GraphData) for graph in graphs):
+        raise InputError("graphs must be a list of PoseGraph; `PoseGraph.load` reads a file")
 
 
 def solve_graphs(
@@ -130,6 +136,7 @@ def _solve_batch(
             initial_cost = solve.truncated_cost(poses if np.isnan(given_costs[0]) else given_poses(system))
             summary = dataclasses.replace(solve.run(is_confirmed), initial_cost=np.array([initial_cost]))
             poses, is_outlier = solve.poses, solve.is_outlier
+            layout = layout.weighted(~is_outlier)  # what lost its edges or priors was anchored
         else:
             problem = GraphProblem(system, edges, poses, options, watch)
             summary = problem.minimize(watch)

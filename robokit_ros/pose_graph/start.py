@@ -9,6 +9,7 @@ from robokit_ros.errors import InputError
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import where
 from robokit_ros.optimizers.watch import Watch
+from robokit_ros.pose_graph.alignment import aligned_poses, needs_alignment
 from robokit_ros.pose_graph.corroboration import corroborated
 from robokit_ros.pose_graph.cost import EdgeCosts, outlier_thresholds
 from robokit_ros.pose_graph.edges import BETWEEN
@@ -17,6 +18,7 @@ from robokit_ros.pose_graph.initialization import chordal_poses
 from robokit_ros.pose_graph.layout import connect
 from robokit_ros.pose_graph.linear_solvers import make_solver
 from robokit_ros.pose_graph.options import GraphOptions
+from robokit_ros.pose_graph.relaxation import BLOCK_SIZE
 from robokit_ros.pose_graph.system import BlockSystem
 
 
@@ -68,18 +70,25 @@ def _estimates(
     """False closures bend an estimate from all edges, so a robust solve also tries fewer, and fills `is_confirmed`."""
     layout, backend = system.layout, system.backend
 
-    def estimate(source: BlockSystem) -> Array:
+    def estimates(source: BlockSystem) -> Iterator[Array]:
         tables = edges if source is system else EdgeCosts(source.layout, backend)
-        return chordal_poses(source, tables, make_solver("cholesky", source, 3, options, watch)[1], given)
+        yield (chordal := chordal_poses(source, tables, make_solver("cholesky", source, 3, options, watch)[1], given))
+        if (is_wanted := needs_alignment(layout)).any():
+            poses, solver = backend.to_numpy(chordal), make_solver("cholesky", source, BLOCK_SIZE, options, watch)[1]
+            for aligned in aligned_poses(source, solver, poses, options.robust != "none"):
+                yield backend.asarray(np.where(is_wanted[layout.pose_graphs, None], aligned, poses))
 
     if options.robust != "gnc" or system.is_cheap_to_factor:
-        yield estimate(system)
+        yield from estimates(system)
     if options.robust == "none":
         return
     order = np.argsort(~layout.is_trusted, kind="stable")
     is_kept = layout.is_trusted | (layout.kinds != BETWEEN)
     is_kept[order] |= connect(layout.ends[order], (layout.is_active & (layout.kinds == BETWEEN))[order], len(given))[1]
-    yield (odometry := estimate(BlockSystem(layout.weighted(is_kept), backend)))
+    from_odometry = estimates(BlockSystem(layout.weighted(is_kept), backend))
+    yield (odometry := next(from_odometry))
+    yield from from_odometry
     thresholds = outlier_thresholds(layout, options.inlier_probability)
     is_confirmed[:] = is_kept | corroborated(layout, backend.to_numpy(odometry), thresholds)
-    yield estimate(BlockSystem(layout.weighted(is_confirmed), backend))
+    if (is_confirmed != is_kept).any():
+        yield from estimates(BlockSystem(layout.weighted(is_confirmed), backend))

@@ -34,8 +34,10 @@ def g2o_lines(graph: GraphData, poses: Array) -> Iterator[str]:
     tags = {variant: _tag(graph.planar, variant // 2, bool(variant % 2)) for variant in np.unique(variants).tolist()}
     if any(FORMATS[tag].has_offset for tag in tags.values()):
         yield f"{OFFSET_TAG} 0 0 0 0 0 0 0 1\n"
-    has_guess, vertex_tag = ~np.isnan(poses[:, 0]), _tag(graph.planar, VERTEX)
-    yield from (f"{vertex_tag} {text}\n" for text in _joined(graph.keys[has_guess, None], poses[has_guess]))
+    if len(graph.declared_poses[0]) or not np.isnan(poses).all():
+        # The identity is what a missing guess means, and the line keeps the pose and its place in the order.
+        poses, vertex_tag = np.where(np.isnan(poses), graph.group.identity(), poses), _tag(graph.planar, VERTEX)
+        yield from (f"{vertex_tag} {text}\n" for text in _joined(graph.keys[:, None], poses))
 
     texts = {}
     for variant, tag in tags.items():
