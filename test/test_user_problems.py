@@ -26,7 +26,11 @@ def test_more_garbow_hillstrom(name):
         if peer is None or is_minimum(
             scipy.optimize.minimize(lambda x: 0.5 * (case.residual(x[None]) ** 2).sum(), case.start, method=peer).fun
         ):
-            summary = Problem({"x": case.start}, case.residual).solve(optimizer=optimizer).summary[0]
+            problem = Problem({"x": case.start}, case.residual)
+            summary = problem.solve(optimizer=optimizer).summary[0]
+            if (optimizer, name) == ("lm", "powell_singular"):  # so flat that ε stops LM 1e-3 away, which it admits
+                assert summary.status == Status.NO_PROGRESS and is_minimum(summary.final_cost)
+                summary = problem.solve(gain_epsilon=0).summary[0]
             assert summary.converged and is_minimum(summary.final_cost), summary
 
 
@@ -95,6 +99,27 @@ def test_a_wrong_derivative_stalls_and_the_checker_names_it(optimizer):
 def test_tiny_steps_are_not_convergence(scale, options):
     solution = Problem({"x": [-1.2, 1]}, lambda x: scale * rosenbrock(x)).solve(**options)
     assert not solution.summary.converged[0] or np.allclose(solution.values["x"], 1, atol=0.03)
+
+
+@optimizers
+def test_a_large_cost_does_not_excuse_a_stall(optimizer):
+    wrong = Problem({"x": [0.0]}, lambda x: x - 1e5, jacobian=lambda x: -np.ones((len(x), 1, 1)))
+    assert wrong.solve(optimizer=optimizer).summary.status[0] == Status.NO_PROGRESS
+
+
+def test_a_cost_with_no_minimum_does_not_converge():
+    assert not Problem({"x": [0.0]}, cost=lambda x: -x[:, 0]).solve().summary.converged[0]
+
+
+def test_epsilon_hides_no_weak_direction():
+    solution = Problem({"x": [0.0, 0.0]}, lambda x: (x - [1, 1e3]) * [1, 1e-6]).solve()
+    assert solution.summary.status[0] == Status.NO_PROGRESS
+
+
+def test_a_scale_sets_the_step_of_differences():
+    times = np.linspace(0, 5e-6, 30)
+    decay = Problem({"tau": Variable([3e-6], scale=1e-6)}, lambda tau: np.exp(-times / tau) - np.exp(-times / 1e-6))
+    assert decay.solve().values["tau"][0, 0] == pytest.approx(1e-6, rel=1e-4)
 
 
 @optimizers

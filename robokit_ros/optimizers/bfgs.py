@@ -27,7 +27,7 @@ class BFGS(NamedTuple):
     is_updated: Vector  # one flag
 
     def step(self, problem: AnyProblem, state: State, settings: Settings) -> State:
-        return quasi_newton_step(self, problem, state, settings, False)
+        return quasi_newton_step(self, problem, state, settings)
 
     def has_history(self) -> Mask:
         return self.is_updated[0] > 0.0

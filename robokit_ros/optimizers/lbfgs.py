@@ -20,7 +20,7 @@ class LBFGS(NamedTuple):
     coefficients: Vector
 
     def step(self, problem: AnyProblem, state: State, settings: Settings) -> State:
-        return quasi_newton_step(self, problem, state, settings, True)
+        return quasi_newton_step(self, problem, state, settings)
 
     def has_history(self) -> Mask:
         return self.weights[0] > 0.0

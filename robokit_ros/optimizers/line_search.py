@@ -1,6 +1,6 @@
 """Line searches. Each leaves its choice as the problem's evaluated and differentiated candidate.
 
-They return the step size (zero if none will do), the cost there, and where a bound shortened the step.
+They return the step size (zero if none will do) and the cost there.
 The tests use the step really taken: `slope` is gᵀ·step.
 """
 
@@ -24,7 +24,7 @@ def _decreases(cost: Value, start_cost: Value, slope: Value, settings: Settings)
 @shared
 def armijo_search(
     problem: AnyProblem, direction: Vector, start_cost: Value, searching: Mask, settings: Settings
-) -> tuple[Value, Value, Mask]:
+) -> tuple[Value, Value]:
     """The largest of the fixed step sizes that decreases the cost enough."""
     size = full_like(start_cost, 0.0)
     for index in range(len(settings.step_sizes)):
@@ -34,16 +34,16 @@ def armijo_search(
         found = searching & _decreases(cost, start_cost, slope, settings)
         size = where(found, settings.step_sizes[index], size)
         searching = searching & ~found
-    shortened = move(problem, direction, size)
+    move(problem, direction, size)
     cost = evaluate(problem)
     differentiate(problem)
-    return size, cost, shortened
+    return size, cost
 
 
 @shared
 def wolfe_search(
     problem: AnyProblem, direction: Vector, start_cost: Value, searching: Mask, is_scaled: Mask, settings: Settings
-) -> tuple[Value, Value, Mask]:
+) -> tuple[Value, Value]:
     """A step size that meets the Wolfe conditions, or failing that the longest tried that decreases.
 
     A direction that no curvature has scaled is first tried at no more than unit length.
@@ -61,7 +61,7 @@ def wolfe_search(
         # A step that a bound cut short may have no room to reach the curvature condition.
         searching = searching & ~(decreases & ((end_slope >= settings.c2 * slope) | shortened))
         if not any_left(searching, trials):
-            return size, cost, shortened
+            return size, cost
         trials += 1
 
         too_short = where(searching & decreases, size, too_short)

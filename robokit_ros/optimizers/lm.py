@@ -5,7 +5,7 @@ from typing import NamedTuple
 from robokit_ros.lanes.jit import Mask, Value, Vector, shared
 from robokit_ros.lanes.memory import take_vector
 from robokit_ros.lanes.primitives import any_of, clip, full_like, where
-from robokit_ros.lanes.vectors import dot, zero_where
+from robokit_ros.lanes.vectors import dot, largest_magnitude, zero_where
 from robokit_ros.optimizers.interface import (
     AnyProblem,
     differentiate,
@@ -19,7 +19,7 @@ from robokit_ros.optimizers.state import Settings, State, candidate_is_finite, c
 from robokit_ros.optimizers.status import CONVERGED_COST, CONVERGED_STEP, RUNNING
 
 UNDAMPED_SHARE = 0.01  # of the model's curvature along the step, the most that may be damping
-_MAX_STRETCH = 100.0  # a step damped more than this says nothing about the undamped one
+_LEAST_DAMPING = 1e-13  # of the curvature along the step, so that a singular system can be solved
 
 
 class LevenbergMarquardt(NamedTuple):
@@ -34,8 +34,10 @@ class LevenbergMarquardt(NamedTuple):
         shortened = move(problem, self.direction, full_like(state.cost, 1.0))
         if any_of(stepping):
             image = squared_image(problem)
-        descent = -dot(problem.gradient, problem.step)
-        predicted = descent - 0.5 * image
+        predicted = -dot(problem.gradient, problem.step) - 0.5 * image
+        is_on_floor = stepping & (predicted > 0.0) & (0.5 * predicted < settings.min_gain_ratio * settings.gain_epsilon)
+        if any_of(is_on_floor):
+            is_on_floor = is_on_floor & _little_is_left(problem, self.direction, image, state.cost, settings)
         cost = evaluate(problem)
         drop = state.cost - cost
 
@@ -43,7 +45,7 @@ class LevenbergMarquardt(NamedTuple):
         step_size, negligible = relative_step(problem), settings.cost_tolerance * state.cost
         convergence = where(is_undamped & (step_size <= settings.step_tolerance), CONVERGED_STEP, RUNNING)
         is_flat = is_undamped & (abs(predicted) <= negligible) & (drop <= negligible)
-        is_flat = is_flat | _rests_on_floor(drop, descent, image, step_size, state.cost, settings)
+        is_flat = is_flat | (is_on_floor & ~_gains_enough(drop, predicted, settings))
         convergence = where(stepping & is_exact & ~shortened, where(is_flat, CONVERGED_COST, convergence), RUNNING)
 
         accepted = starting | (stepping & _gains_enough(drop, predicted, settings))
@@ -64,16 +66,15 @@ def _gains_enough(drop: Value, predicted: Value, settings: Settings) -> Mask:
 
 
 @shared
-def _rests_on_floor(drop: Value, descent: Value, image: Value, step: Value, cost: Value, settings: Settings) -> Mask:
-    """Whether ε rejected a step, as it does all that predict less than about ρ_min·ε, with little left to do.
+def _little_is_left(problem: AnyProblem, scratch: Vector, image: Value, cost: Value, settings: Settings) -> Mask:
+    """Whether the undamped step is short or gains little.
 
-    Little is judged by the step stretched to its undamped length. With much left, the floor is a stall.
+    ε rejects every step that predicts less than about ρ_min·ε. With much left to do, that floor is a stall.
     """
-    predicted, stretch = descent - 0.5 * image, descent / image
-    is_blocked = (0.5 * predicted < settings.min_gain_ratio * settings.gain_epsilon) & (predicted > 0.0)
-    is_blocked = is_blocked & ~_gains_enough(drop, predicted, settings) & (stretch <= _MAX_STRETCH)
-    gains_little = 0.5 * stretch * descent <= settings.stall_tolerance * cost
-    return is_blocked & (gains_little | (stretch * step * stretch * step <= settings.stall_tolerance))
+    is_exact = solve_damped(problem, _LEAST_DAMPING * image / dot(problem.step, problem.step), scratch)
+    gains_little = -0.5 * dot(problem.gradient, scratch) <= settings.stall_tolerance * cost
+    stretch = largest_magnitude(scratch) / largest_magnitude(problem.step)
+    return is_exact & (gains_little | (stretch * relative_step(problem) <= settings.stall_tolerance))
 
 
 def memory_rows(size: int, history_size: int) -> int:

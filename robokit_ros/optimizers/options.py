@@ -14,13 +14,13 @@ class StoppingOptions(Options):
         None, "Converged when no entry of the projected gradient is larger.", float, minimum=0
     )
     cost_tolerance: float = option(
-        1e-9, "Converged when a full step gains less than this share of the cost.", minimum=0
+        1e-9, "LM has converged when a full step gains less than this share of the cost.", minimum=0
     )
     step_tolerance: float = option(
         1e-10, "LM has converged when a full step is smaller, relative to 1 + |x|.", minimum=0
     )
     stall_tolerance: float = option(
-        1e-4, "Where no step helps, converged if the gradient is below this share of the cost.", minimum=0
+        1e-4, "Where no step helps, converged if the gradient is below this share of min(cost, √cost).", minimum=0
     )
     time_limit: float = option(0.0, "Seconds until the best point so far is returned; 0 is no limit.", minimum=0)
     trace: bool = option(False, "Record the cost, gradient norm and damping of every iteration.")

@@ -5,7 +5,7 @@
 from typing import Any
 
 from robokit_ros.lanes.jit import Mask, Value, dispatched, shared
-from robokit_ros.lanes.primitives import any_of, is_finite, sqrt, where
+from robokit_ros.lanes.primitives import any_of, full_like, is_finite, sqrt, where
 from robokit_ros.lanes.vectors import add_scaled, dot, multiply, set_scaled, zero_where
 from robokit_ros.optimizers.interface import AnyProblem
 from robokit_ros.optimizers.line_search import armijo_search, wolfe_search
@@ -14,12 +14,11 @@ from robokit_ros.optimizers.state import (
     State,
     candidate_is_finite,
     conclude,
-    is_stationary,
     phases,
     set_steepest_descent,
     take_candidate,
 )
-from robokit_ros.optimizers.status import CONVERGED_COST, RUNNING
+from robokit_ros.optimizers.status import RUNNING
 
 
 @dispatched
@@ -43,9 +42,7 @@ def remember(optimizer: Any, problem: AnyProblem, weight: Value, mask: Mask) -> 
 
 
 @shared
-def quasi_newton_step(
-    optimizer: Any, problem: AnyProblem, state: State, settings: Settings, stops_on_cost: bool
-) -> State:
+def quasi_newton_step(optimizer: Any, problem: AnyProblem, state: State, settings: Settings) -> State:
     starting, stepping = phases(state)
     direction, change = optimizer.direction, optimizer.change
     if any_of(starting):
@@ -60,9 +57,9 @@ def quasi_newton_step(
     zero_where(direction, ~stepping | ~is_finite(dot(direction, direction)))
 
     if settings.wolfe:
-        size, cost, shortened = wolfe_search(problem, direction, state.cost, stepping, had_history, settings)
+        size, cost = wolfe_search(problem, direction, state.cost, stepping, had_history, settings)
     else:
-        size, cost, shortened = armijo_search(problem, direction, state.cost, stepping, settings)
+        size, cost = armijo_search(problem, direction, state.cost, stepping, settings)
     is_valid = candidate_is_finite(problem, cost)
     moved = stepping & (size > 0.0) & is_valid & (cost < state.cost)
     failed = stepping & ~moved
@@ -77,9 +74,6 @@ def quasi_newton_step(
     if any_of(failed):
         forget(optimizer, failed)
 
-    is_flat = moved & had_history & (size >= 1.0) & ~shortened
-    is_flat = is_flat & (state.cost - cost <= settings.cost_tolerance * abs(cost))
     state = take_candidate(problem, state, cost, moved | (starting & is_valid), direction)
-    # A poor estimate also takes steps that gain little, so the gradient has to agree.
-    convergence = where(is_flat & is_stationary(state, settings), CONVERGED_COST if stops_on_cost else RUNNING, RUNNING)
-    return conclude(state, convergence, failed & ~had_history, state.damping, settings)
+    # A poor estimate also takes steps that gain little, so a small gain is no sign of convergence.
+    return conclude(state, full_like(cost, RUNNING), failed & ~had_history, state.damping, settings)

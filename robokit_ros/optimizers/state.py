@@ -8,7 +8,7 @@ import numpy as np
 
 from robokit_ros.lanes.jit import Array, Mask, Value, Vector, dispatched, shared
 from robokit_ros.lanes.memory import read
-from robokit_ros.lanes.primitives import any_of, full_like, is_finite, where
+from robokit_ros.lanes.primitives import any_of, full_like, is_finite, sqrt, where
 from robokit_ros.lanes.vectors import dot, largest_magnitude, multiply, set_scaled
 from robokit_ros.optimizers.interface import AnyProblem, accept, is_solved
 from robokit_ros.optimizers.options import SolverOptions
@@ -134,16 +134,21 @@ def take_candidate(problem: AnyProblem, state: State, cost: Value, accepted: Mas
 
 
 @shared
-def is_stationary(state: State, settings: Settings) -> Mask:
-    """Whether the gradient is negligible beside the cost, so that rounding explains a stall."""
-    return state.gradient_norm <= settings.stall_tolerance * abs(state.cost)
+def _is_stationary(state: State, settings: Settings) -> Mask:
+    """Whether the gradient is negligible beside the cost, so that rounding explains a stall.
+
+    A sum of squares far from its minimum has a gradient near the root of its cost. A cost that has run away,
+    as one without a minimum does, is lost in rounding whatever its gradient.
+    """
+    size = abs(state.cost)
+    return (state.gradient_norm <= settings.stall_tolerance * where(size > 1.0, sqrt(size), size)) & (size < 1e15)
 
 
 @shared
 def conclude(state: State, convergence: Value, stalled: Mask, damping: Value, settings: Settings) -> State:
     """Apply the stopping tests. `convergence` is the status that the optimizer's own tests give."""
     status = where(state.iterations >= settings.max_iterations, MAX_ITERATIONS, state.status)
-    status = where(stalled, where(is_stationary(state, settings), CONVERGED_GRADIENT, NO_PROGRESS), status)
+    status = where(stalled, where(_is_stationary(state, settings), CONVERGED_GRADIENT, NO_PROGRESS), status)
     status = where(convergence == RUNNING, status, convergence)
     status = where(state.gradient_norm <= settings.gradient_tolerance, CONVERGED_GRADIENT, status)
     status = where(state.status == RUNNING, status, state.status)

@@ -21,12 +21,15 @@ class Variable:
     """A start of shape (B, size), or (size,) for every problem alike. A `group` of None means Rⁿ.
 
     Only a vector can have bounds, which broadcast against it. A start outside them is moved inside.
+    `scale` is the size of a large change, for all tangent entries or each. It sets the step of finite differences
+    and of the step test, and by default is 1 + |x| for a vector and 1 on a group.
     """
 
     start: Any
     group: Group | None = None
     lower: Any = None
     upper: Any = None
+    scale: Any = None
 
 
 def batch_first(values: Any, name: str) -> Array:
@@ -45,6 +48,7 @@ class Manifold:
         self.groups = {name: variable.group for name, variable in variables.items()}
         self.slices: dict[str, slice] = {}
         self.bounds: dict[str, tuple[Array, Array]] = {}
+        self._given_scales: Values = {}
         for name, variable in variables.items():
             start, group = backend.asarray(batch_first(variable.start, f"variable {name!r}")), variable.group
             if len(start) not in (1, batch_size) or start.shape[1] != (group.size if group else start.shape[1] or -1):
@@ -57,6 +61,11 @@ class Manifold:
             self.start[name] = group.normalize(start) if group else start
             width = group.tangent_size if group else start.shape[1]
             self.slices[name], self.size = slice(self.size, self.size + width), self.size + width
+            if variable.scale is not None:
+                scale = as_floats(variable.scale, "scale")
+                if scale.shape not in ((), (width,)) or not (np.isfinite(scale) & (scale > 0)).all():
+                    raise InputError(f"the scale of variable {name!r} must be a positive number, or {width} of them")
+                self._given_scales[name] = backend.asarray(scale)
 
     def _checked_bounds(self, name: str, variable: Variable, shape: tuple[int, ...]) -> tuple[Array, Array]:
         if variable.group:
@@ -94,10 +103,12 @@ class Manifold:
         return moved, tangent
 
     def scales(self, values: Values) -> Array:
-        """(B, n): 1 + |x| for a vector's entries, and 1 on a group."""
+        """(B, n): see `Variable`."""
         scales = self.backend.zeros(len(next(iter(values.values()))), self.size) + 1.0
         for name, group in self.groups.items():
-            if group is None:
+            if name in self._given_scales:
+                scales[:, self.slices[name]] = self._given_scales[name]
+            elif group is None:
                 scales[:, self.slices[name]] += abs(values[name])
         return scales
 
