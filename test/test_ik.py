@@ -7,6 +7,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from robokit_ros import SE3, SO3, InputError, OptionError, Status, Tracker
+from robokit_ros.examples.inputs import demo_arm
 from robokit_ros.ik.tracker import TrackingState
 from robokit_ros.lie.groups import spatial
 from test.robots import CHAINS, Judge, pose_errors, reachable_targets, sample_positions, solver
@@ -191,3 +192,53 @@ def test_tracking_through_a_wrist_singularity_and_out_of_reach_never_jumps():
     assert steps[1066].state is TrackingState.BLOCKED and abs(moves[1040:1090]).max() < 2e-3
     assert steps[-1].state is TrackingState.REACHED
     assert_array_equal(tracker.step(np.full(7, np.nan), dt).positions, steps[-1].positions)
+
+
+@pytest.mark.parametrize("target", [[0, 0.3, 0.9, 0, 0, 0, 1], [0, 0, 1.2, 0, 0, 0, 1]])
+def test_tracking_leaves_an_exact_singularity(target):
+    ik = demo_arm()
+    tracker = Tracker(ik, np.zeros(7))
+    steps = [tracker.step(target, 0.01) for _ in range(400)]
+    assert steps[-1].state is TrackingState.REACHED
+    moves = np.diff([np.zeros(7), *(step.positions for step in steps)], axis=0)
+    assert (abs(moves) <= 0.01 * ik.velocity_limits + 1e-12).all()
+
+
+def test_tracking_holds_still_beyond_reach():
+    tracker = Tracker(demo_arm(), np.full(7, 0.3))
+    steps = [tracker.step([3, 0, 0.3, 0, 0, 0, 1], 0.01) for _ in range(1500)]
+    assert steps[-1].state is TrackingState.BLOCKED
+    assert_allclose(steps[-1].positions, steps[-200].positions, atol=1e-3)
+
+
+def test_tracking_refuses_a_start_that_would_jump():
+    ik = demo_arm()
+    assert_array_equal(Tracker(ik, ik.upper + 0.01).positions, ik.upper)
+    with pytest.raises(InputError, match=r"'shoulder_lift' is at 2\.5"):
+        Tracker(ik, [0, 2.5, 0, 1, 0, 1, 0])
+
+
+def test_one_invalid_tip_holds_every_arm_still():
+    ik = solver("baxter")
+    start, goal = sample_positions(ik, 2)
+    target = ik.forward(goal)[0]
+    target[0, 0] = np.nan
+    step = Tracker(ik, start).step(target, 0.05)
+    assert step.state is TrackingState.INVALID
+    assert_array_equal(step.positions, start)
+
+
+def test_a_whole_turn_makes_no_distinct_solution():
+    ik = solver("ur5")
+    result = ik.solve_distinct(ik.forward([np.pi, -1, 1, 0, 1.2, 0]), 16)
+    assert 4 <= result.success.sum() <= 8
+
+
+def test_sequences_start_at_the_turn_nearest_the_seed():
+    ik, random = solver("kinova"), np.random.default_rng(1)
+    first, is_continuous = sample_positions(ik, 300), np.isinf(ik.lower)
+    path = (first[:, None] + np.arange(4)[:, None] * random.normal(0, 0.15, (300, 1, 6))).clip(ik.lower, ik.upper)
+    waypoints, seeds = ik.forward(path.reshape(-1, 6)), first + random.normal(size=first.shape) + 60 * is_continuous
+    result = ik.solve_sequences(waypoints.reshape(300, 4, 7), 0.4, seeds)
+    assert_solved("kinova", result.flat(), waypoints, 0.9)
+    assert abs(result.positions[:, 0] - seeds)[:, is_continuous].max() <= np.pi

@@ -39,6 +39,7 @@ class ChainSolver:
         limits = [(v.lower, v.upper, v.velocity, *v.sampled_range) for v in chains.variables.values()]
         self.lower, self.upper, self.velocity_limits, *sampled = np.reshape(limits, (-1, 5)).T
         self.sampled_ranges, self.middle = sampled, np.mean(sampled, axis=0)
+        self.is_periodic = np.array([variable.is_periodic for variable in chains.variables.values()], bool)
         self.is_redundant = (self.lower < self.upper).sum() > weights.sum()
         self._tables = chains.tables()
         self._plans: dict[Any, Plan] = {}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from robokit_ros.ik.chains import TURN
 from robokit_ros.ik.core import ChainSolver
 from robokit_ros.ik.schedule import INITIAL_COST, POSITIONS, STATUS
 from robokit_ros.lanes.jit import Array
@@ -95,7 +96,8 @@ class Search:
             for _ in range(count):
                 row = table[np.arange(len(table)), is_new.argmax(axis=1)]
                 row[_solved(row) & ~is_new.any(axis=1), STATUS] = NO_PROGRESS  # there are no more
-                is_new &= abs(table[..., POSITIONS:] - row[:, None, POSITIONS:]).max(axis=2) >= separation
+                gaps = table[..., POSITIONS:] - row[:, None, POSITIONS:]
+                is_new &= abs(gaps - TURN * self._turns(gaps)).max(axis=2) >= separation
                 chosen.append(row)
             parts.append(np.stack(chosen, axis=1))
         return np.concatenate(parts)
@@ -118,7 +120,16 @@ class Search:
             is_better = _solved(trial).sum(axis=1) > _solved(best[rows]).sum(axis=1)
             best[rows[is_better]] = trial[is_better]
             rows = rows[~_solved(trial).all(axis=1)]
+
+        # Another start may be whole turns from the seed, and those leave every link where it is.
+        positions, lower, upper = best[..., POSITIONS:], self._solver.lower, self._solver.upper
+        room = np.ceil((lower - positions.min(axis=1)) / TURN), np.floor((upper - positions.max(axis=1)) / TURN)
+        turns = np.nan_to_num(self._turns(seeds - positions[:, 0]).clip(*room))
+        positions[...] = (positions + TURN * turns[:, None]).clip(lower, upper)
         return best
+
+    def _turns(self, differences: Array) -> Array:
+        return np.rint(differences / TURN) * self._solver.is_periodic
 
     def _follow(self, waypoints: Array, seeds: Array, max_step: Array) -> Array:
         tables = [self._run(waypoints[:, 0], seeds)]

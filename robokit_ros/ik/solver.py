@@ -49,6 +49,8 @@ class IKSolver:
         free_base: str | None = None,
         **options: Any,
     ) -> None:
+        if not isinstance(robot, Robot):
+            raise InputError(f"robot must be a Robot, got {type(robot).__name__}; `Robot.load` reads a URDF")
         self.robot, self.base, self.tips = robot, base, (tips,) if isinstance(tips, str) else tuple(tips)
         self.options = IKOptions().updated(options)
         self.free_base = FreeBase(free_base) if free_base else None
@@ -76,6 +78,7 @@ class IKSolver:
         `posture`, in the same forms, is approached as far as the goal leaves room.
         """
         if posture is not None:
+            posture = self.joint_rows(posture, "posture")
             return self._search(
                 lambda search, targets, seeds: search.with_posture(
                     targets, seeds, self._variable_rows(posture, "posture", len(seeds))
@@ -105,7 +108,7 @@ class IKSolver:
     ) -> IKResult:
         """Up to `count` solutions per target, nearest first, as (B, count) rows of which `success` marks the real.
 
-        Any two differ by at least `separation` in some joint.
+        Any two differ by at least `separation` in some joint, whole turns aside.
         """
         limits = _COUNT.checked("count", count), _SEPARATION.checked("separation", separation)
         return self._search(lambda search, *batch: search.distinct(*batch, *limits), targets, seed, **options)

@@ -9,15 +9,19 @@ from typing import Any
 import numpy as np
 
 from robokit_ros.errors import InputError
+from robokit_ros.ik.core import Plan
 from robokit_ros.ik.goals import shaped_targets
 from robokit_ros.ik.result import IKResult
-from robokit_ros.ik.schedule import STATUS
+from robokit_ros.ik.schedule import COST, INITIAL_COST, POSITIONS, STATUS
 from robokit_ros.ik.solver import IKSolver
 from robokit_ros.inputs import as_floats
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.status import Status
 
 DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint whose URDF gives none
+_SLACK_SHARE, _SLACK_RANGE = 0.01, (0.002, 0.02)  # of a joint's range: how far outside it a start is clamped
+_NUDGE = 0.1  # of a step
+_REAL_GAIN = 1e-7  # of the cost
 # The damping's floor keeps a singular direction from being chased at full speed for a vanishing gain.
 _TRACKING_OPTIONS = {"max_attempts": 1, "max_iterations": 30, "min_damping": 1e-6, "trace": False}
 
@@ -51,7 +55,14 @@ class Tracker:
         rows = as_floats(self.solver.joint_rows(positions, "positions", 1), "positions")
         if not np.isfinite(rows).all():
             raise InputError("positions has a NaN or an infinity")
-        self.positions = rows[0].clip(self.solver.lower, self.solver.upper)
+        lower, upper = self.solver.lower, self.solver.upper
+        inside, slack = rows[0].clip(lower, upper), (_SLACK_SHARE * (upper - lower)).clip(*_SLACK_RANGE)
+        for joint in np.flatnonzero(abs(inside - rows[0]) > slack):
+            raise InputError(
+                f"joint {self.solver.joint_names[joint]!r} is at {rows[0, joint]:.4g}, outside its limits "
+                f"[{lower[joint]:.4g}, {upper[joint]:.4g}], so a command would jump; units are radians and metres"
+            )
+        self.positions = inside
 
     def step(self, target: Any, dt: float, **options: Any) -> TrackingStep:
         """Move towards a (7,) or (tips, 7) target for `dt` seconds."""
@@ -59,18 +70,29 @@ class Tracker:
         targets = shaped_targets(as_floats(target, "target"), len(solver.tips))
         if len(targets) != 1 or not 0 <= dt < math.inf:
             raise InputError(f"a step takes one target and a finite dt of 0 or more, got {len(targets)} and {dt}")
-        plan, max_step = (
-            solver.core.plan(_TRACKING_OPTIONS | options | {"max_attempts": 1}, targets),
-            self._velocities * dt,
-        )
-        table, _ = solver.core.run(plan, targets, self.positions[None], None, max_step)
+        plan = solver.core.plan(_TRACKING_OPTIONS | options | {"max_attempts": 1}, targets)
+        max_step = self._velocities * dt
+        table = self._move(plan, targets, max_step)
         result = IKResult(solver.joint_names, table, time.perf_counter() - started, plan.description, solver)
         if result.success[0]:
             state = TrackingState.REACHED
         elif table[0, STATUS] == Status.INVALID_INPUT:
             state = TrackingState.INVALID
         else:
-            is_capped = (abs(result.positions[0] - self.positions) >= 0.999 * max_step).any()
+            is_capped = (abs(result.positions[0] - self.positions) >= (1 - 2 * _NUDGE) * max_step).any()
             state = TrackingState.LAGGING if is_capped and not result.out_of_reach[0] else TrackingState.BLOCKED
         self.positions = result.positions[0].copy()
         return TrackingStep(self.positions.copy(), state, result)
+
+    def _move(self, plan: Plan, targets: Array, max_step: Array) -> Array:
+        core = self.solver.core
+        table, _ = core.run(plan, targets, self.positions[None], None, max_step)
+        status, cost, initial_cost = table[0, [STATUS, COST, INITIAL_COST]]
+        if status == Status.INVALID_INPUT:
+            table[0, POSITIONS:] = self.positions  # the other tips' branches hold still too
+        elif status != Status.CONVERGED_TOLERANCE and cost >= (1 - _REAL_GAIN) * initial_cost:
+            # At an exact singularity, such as a straight arm, the gradient is zero although a way is open.
+            nudged = self.positions + _NUDGE * max_step * np.sin(np.arange(1, len(max_step) + 1))
+            other, _ = core.run(plan, targets, nudged[None], None, (1 - _NUDGE) * max_step)
+            return other if other[0, COST] < (1 - _REAL_GAIN) * cost else table
+        return table
