@@ -1,5 +1,6 @@
 # The parameters that people change most, at their defaults. docs/parameters.md lists them all.
-# A misspelt one stops the node with the nearest name. Most can also be changed by `ros2 param set`.
+# A near miss of a name stops the node; any other unknown name gets a warning.
+# Most can also be changed by `ros2 param set`.
 /**:
   ros__parameters:
     # Set it to false if a lifecycle manager configures and activates the node.

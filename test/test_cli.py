@@ -70,6 +70,7 @@ def test_ik(run, tmp_path):
     assert_allclose(
         ik.forward({name: float(rows[0][name]) for name in ik.joint_names})[0, 0, :3], [0.4, 0.1, 0.3], atol=1e-5
     )
+    assert "would be lost" in solve(run, tmp_path, CSV, "-o", "in.csv")[0] and (tmp_path / "in.csv").read_text() == CSV
     assert "tool_mount" in run("ik", ARM_URDF)[1]
     assert solve(run, tmp_path, "x,y,z\n0.4,0,0.4\n", "--free-axes", "rx,ry,rz")[0] == 0
 

@@ -87,11 +87,11 @@ def solve_ik(solver: IKSolver, problem: Any, targets: Array, part: slice = slice
             raise InputError(f"{name} has {len(values)} rows for {len(targets)} problems; give one, or one each")
         return None if values is None else values[0] if len(values) == 1 else values[part]
 
+    posture = own(joint_values(solver, problem.joint_names, problem.posture, "posture"), "posture")
     seed = own(joint_values(solver, problem.joint_names, problem.seeds, "seeds"), "seeds")
     if len(problem.base_seeds):
         size = 3 if solver.free_base and solver.free_base.is_planar else 7
         options["base_seed"] = own(rows(problem.base_seeds, "base_seeds", size), "base_seeds")
-    posture = own(joint_values(solver, problem.joint_names, problem.posture, "posture"), "posture")
     if problem.mode == ANY:
         return solver.solve(targets[part], seed, posture=posture, **options)
     if posture is not None:

@@ -19,10 +19,11 @@ from robokit_ros.ik.goals import FreeAxes, shaped_targets
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.inputs import as_floats, as_keys
 from robokit_ros.lanes.jit import Array
+from robokit_ros.options import Spec
 from robokit_ros.pose_graph.data import GraphData
 from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.result import GraphResult
-from robokit_ros.pose_graph.solve import DEFAULT_OPTIONS
+from robokit_ros.pose_graph.solve import DEFAULT_OPTIONS, check_graphs
 from robokit_ros.ros import graph_messages, ik_messages
 from robokit_ros.ros.ik_messages import RemoteIKResult
 from robokit_ros.ros.messages import flat, flat_keys, option_messages, read_convergence
@@ -34,6 +35,7 @@ _SERVICES = {
     "forward_kinematics": srv.ForwardKinematics,
     "update_graph": srv.UpdateGraph,
 }
+_NUMBER, _COUNT = Spec(int, "", minimum=0, maximum=2**63), Spec(int, "", minimum=1, maximum=2**31)
 _MODES = {
     "any": msg.IKProblem.ANY,
     "nearest": msg.IKProblem.NEAREST,
@@ -59,7 +61,7 @@ class SolverClient:
         self._node = Node(
             f"_robokit_client_{secrets.token_hex(4)}",
             context=self._context,
-            use_global_arguments=False,
+            use_global_arguments=node is None,
             start_parameter_services=False,
             enable_rosout=False,
         )
@@ -101,6 +103,7 @@ class SolverClient:
         return self.optimize_graphs([graph], deadline, **options)[0]
 
     def optimize_graphs(self, graphs: Sequence[GraphData], deadline: float = 0.0, **options: Any) -> list[GraphResult]:
+        check_graphs(graphs)
         problem = msg.PoseGraphProblem(options=option_messages(GraphOptions, options), deadline=float(deadline))
         problem.graphs = [graph_messages.graph_message(graph) for graph in graphs]
         reply = self._call("solve_pose_graph", srv.SolvePoseGraph.Request(problem=problem), "solution")
@@ -114,16 +117,18 @@ class SolverClient:
         self,
         name: str,
         number: int,
-        additions: GraphData,
+        additions: GraphData | None = None,
         *,
         remove_keys: Any = (),
         remove_edges: Any = (),
         solve: bool = True,
+        deadline: float = 0.0,
         **options: Any,
     ) -> msg.GraphUpdateResult:
         """Apply update `number` to a live graph. `send_update` offers the other operations."""
-        update = msg.GraphUpdate(name=name, number=number, solve=solve, options=option_messages(GraphOptions, options))
-        update.graph = graph_messages.graph_message(additions)
+        update = msg.GraphUpdate(name=name, number=_NUMBER.checked("number", number), solve=bool(solve))
+        update.options, update.deadline = option_messages(GraphOptions, options), float(deadline)
+        update.graph = graph_messages.graph_message(GraphData() if additions is None else additions)
         update.remove_keys, update.remove_edges = (
             flat_keys(as_keys(remove_keys, "remove_keys")),
             flat_keys(as_keys(remove_edges, "remove_edges")),
@@ -163,14 +168,16 @@ class SolverClient:
             raise InputError(f"mode must be one of {', '.join(_MODES)}, got {mode!r}")
         tips, targets = [tips] if isinstance(tips, str) else tips, as_floats(targets, "targets")
         if mode == "sequence":
-            count = targets.shape[1] if targets.ndim > 2 else 0
+            if targets.ndim < 3 or targets.shape[-1] != 7:
+                raise InputError(f"waypoints must have shape (B, W, tips, 7), got {targets.shape}")
+            count = targets.shape[1]
         elif tips or targets.shape[-1:] != (7,):
             targets = shaped_targets(targets, len(tips) or 1)
         problem = msg.IKProblem(
             mode=_MODES[mode],
-            count=count,
+            count=_COUNT.checked("count", count),
             max_step=float(max_step),
-            with_quality=with_quality,
+            with_quality=bool(with_quality),
             deadline=float(deadline),
         )
         problem.header.frame_id, problem.options, problem.targets = (
@@ -182,6 +189,7 @@ class SolverClient:
         problem.joint_names, (problem.seeds, problem.posture) = _by_name(joint_names, seed, posture)
         problem.base_seeds = flat(as_floats(() if base_seed is None else base_seed, "base_seed"))
         reply = self._call("solve_ik", srv.SolveIK.Request(problem=problem), "solution")
+        _check_width(problem.joint_names or reply.joint_names, seed=seed, posture=posture)
         return ik_messages.read_solution(reply, count if mode in ("distinct", "sequence") else None)
 
     def forward(
@@ -196,10 +204,9 @@ class SolverClient:
         chain = ik_messages.chain_message(base, [tips] if isinstance(tips, str) else tips, tool, (), None, None)
         request = srv.ForwardKinematics.Request(chain=chain)
         request.joint_names, (request.positions,) = _by_name(joint_names, positions)
-        rows = (
-            np.size(next(iter(positions.values()))) if isinstance(positions, Mapping) else len(np.atleast_2d(positions))
-        )
-        return np.array(self._call("forward_kinematics", request).tip_poses).reshape(rows, -1, 7)
+        reply = self._call("forward_kinematics", request)
+        _check_width(names := request.joint_names or reply.joint_names, positions=positions)
+        return np.array(reply.tip_poses).reshape(len(request.positions) // len(names), -1, 7)
 
     def _spin(self) -> None:
         try:
@@ -222,6 +229,13 @@ class SolverClient:
         if reply.outcome.code != msg.Outcome.HANDLED:
             raise (InputError if reply.outcome.code == msg.Outcome.INVALID else NodeError)(reply.outcome.error)
         return reply
+
+
+def _check_width(names: Sequence[str], **arrays: Any) -> None:
+    """A flat field has lost its shape, and only the reply tells how many joints there are."""
+    for name, values in arrays.items():
+        if not isinstance(values, Mapping | None) and np.shape(values)[-1:] != (len(names),):
+            raise InputError(f"{name} must have shape ({len(names)},) or (B, {len(names)}), got {np.shape(values)}")
 
 
 def _by_name(names: Sequence[str] | None, *values: Any) -> tuple[list[str], list[Any]]:

@@ -38,7 +38,8 @@ class JointStates:
         positions, times = np.reshape([self._latest[name] for name in names], (-1, 2)).T
         arrived = times.min(initial=math.inf)
         if timeout and time.perf_counter() - arrived > timeout:
-            raise Unavailable(f"joint_states is over {timeout:g} s old (parameter joint_state_timeout)")
+            age = f"over {timeout:g} s old (parameter joint_state_timeout)"
+            raise Unavailable(f"the last finite position of {names[times.argmin()]} on joint_states is {age}")
         return positions, arrived
 
 

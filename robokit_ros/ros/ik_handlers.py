@@ -152,5 +152,5 @@ class ForwardHandler:
         if solver.free_base or positions is None or not np.isfinite(positions).all():
             raise InputError("positions must be finite and not empty, and the base must not be free")
         reply = ForwardKinematics.Response()
-        reply.tip_poses = flat(solver.forward(positions))
+        reply.joint_names, reply.tip_poses = solver.joint_names, flat(solver.forward(positions))
         return [reply]

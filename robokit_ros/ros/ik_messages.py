@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from robokit_msgs.msg import Chain, IKSolution
 
+from robokit_ros.errors import InputError
 from robokit_ros.ik.goals import FreeAxes, free_axes_by_tip
 from robokit_ros.ik.result import IKResult
 from robokit_ros.inputs import as_floats
@@ -23,6 +24,8 @@ def chain_message(
     locked: Mapping[str, float] | None,
     free_base: str | None,
 ) -> Chain:
+    if isinstance(free_axes, Mapping) and not tips:
+        raise InputError("free_axes by tip needs tips")
     chain = Chain(base=base, tips=list(tips), locked_names=list(locked or {}), free_base=free_base or "")
     chain.tools, chain.locked_values = (
         flat(as_floats(() if tool is None else tool, "tool")),

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from robokit_msgs.msg import GraphUpdate, GraphUpdateResult
 
-from robokit_ros.errors import InputError
+from robokit_ros.backends.registry import select_float64_backend
+from robokit_ros.errors import InputError, NodeError
 from robokit_ros.pose_graph.edges import check_poses
 from robokit_ros.pose_graph.live import Added, Change, LiveGraph
 from robokit_ros.pose_graph.result import GraphResult
@@ -51,6 +52,7 @@ class LiveHandler:
 
     def run(self, jobs: Sequence[Job]) -> list[Any]:
         options, replies = job_options(self._bench, jobs[0]), []
+        select_float64_backend(options)  # an update must not apply if its solve cannot start
         for job in jobs:
             try:
                 replies.append(self._apply(job.request))
@@ -71,7 +73,12 @@ class LiveHandler:
             or (request.solve and (graph.needs_solve or request.operation != GraphUpdate.UPDATE))
         ]
         if asking:
-            result = graph.solve(cancel=jobs[0].cancel, **vars(options))
+            try:
+                result = graph.solve(cancel=jobs[0].cancel, **vars(options))
+            except Exception as error:
+                failure = NodeError(f"the graph holds update {graph.last_number}, but its solve failed: {error}")
+                failure.__cause__, failed = error, {id(reply) for _, reply in asking}
+                return [failure if id(reply) in failed else reply for reply in replies]
             for request, reply in asking:
                 fill_solution(reply.graph, result, request.graph)
                 fill_convergence(reply.convergence, [result.summary])
@@ -90,12 +97,7 @@ class LiveHandler:
         if operation == GraphUpdate.UPDATE:
             self._check_references(request, change)
             self._fill_added(reply, self.store.update(name, request.number, change))
-        elif (
-            len(change.additions.keys)
-            or len(change.remove_keys)
-            or len(change.remove_edges)
-            or len(change.additions.fixed)
-        ):
+        elif not change.additions.is_empty or len(change.remove_keys) or len(change.remove_edges):
             raise InputError("only the operation UPDATE can add or remove")
         elif operation == GraphUpdate.RESET:
             self.store.reset(name)

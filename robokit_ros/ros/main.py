@@ -13,6 +13,7 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
+from rclpy.utilities import remove_ros_args
 
 from robokit_ros.errors import NodeError
 from robokit_ros.ros.node import SolverNode
@@ -46,6 +47,8 @@ def run_node(arguments: Sequence[str]) -> None:
         rclpy.init(args=["robokit-ros", *arguments], signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise NodeError(f"ROS refused its arguments: {error}") from None
+    if stray := remove_ros_args(["robokit-ros", *arguments])[1:]:
+        raise NodeError(f"unexpected argument {stray[0]!r}; the node's arguments go after --ros-args")
     node = SolverNode()
     general, quick = _GroupExecutor(node, is_quick=False), _GroupExecutor(node, is_quick=True)
     general.add_node(node)

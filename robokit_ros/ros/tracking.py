@@ -51,6 +51,8 @@ class Tracking:
         chain, options = setup.settings.chain, setup.settings.node
         if not bench.is_active:
             raise Unavailable("the node is not active")
+        if not bench.node.get_clock().now().nanoseconds:
+            raise Unavailable("use_sim_time is set, and /clock has not started")
         if len(chain.tips) != 1:
             raise InputError("tracking needs the parameter ik.base and exactly one link in ik.tips")
         solver = setup.solver(ChainKey(chain.base, chain.tips))

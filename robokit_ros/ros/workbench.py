@@ -1,12 +1,15 @@
 """What the handlers of requests share: the settings, the robot, the queues and the recorder."""
 
+import fcntl
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from rclpy.node import Node
 
+from robokit_ros.errors import NodeError
 from robokit_ros.ik.robot import Robot
 from robokit_ros.ik.solver import IKSolver
 from robokit_ros.options import Options
@@ -41,11 +44,24 @@ class Setup:
         return key.solver(self.robot, **vars(self.settings.ik))
 
 
+def _claim(directory: Path) -> None:
+    """Lock it until this process ends. Two nodes would interleave their updates in one journal."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise NodeError(f"another node is using state_directory {str(directory)!r}; give each its own") from None
+    except OSError as error:
+        raise NodeError(f"cannot use state_directory as a directory: {error}") from None
+
+
 class Workbench:
     def __init__(self, node: Node, settings: NodeSettings) -> None:
         self.node, self.setup, self.is_active = node, Setup(settings, "", None), False
         self.startup = startup = settings.startup
         self.state_directory = Path(startup.state_directory).expanduser() if startup.state_directory else None
+        if self.state_directory:
+            _claim(self.state_directory)
         self.joint_states = JointStates()
         self.frames = Frames(node, self.joint_states)
         self.statistics = Statistics()

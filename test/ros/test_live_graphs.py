@@ -45,9 +45,17 @@ def test_updates_solves_and_files(solver):
     with pytest.raises(InputError, match="unknown live graph"):
         operate(solver, "map", msg.GraphUpdate.QUERY)
     assert operate(solver, "copy", msg.GraphUpdate.LOAD, file="tuesday").last_number == 4
-    assert_allclose(
-        xs(solver.client.update_graph("copy", 5, PoseGraph(True), remove_edges=[3])), [0, 1, 2, 3], atol=1e-6
-    )
+    assert_allclose(xs(solver.client.update_graph("copy", np.int64(5), remove_edges=[3])), [0, 1, 2, 3], atol=1e-6)
+
+
+def test_a_failed_reply_says_whether_its_update_applied(solver):
+    for key in range(2):
+        solver.client.update_graph("failing", key + 1, step(key))
+    with pytest.raises(InputError, match="unknown backend"):
+        solver.client.update_graph("failing", 3, step(2, closure=3), backend="none")
+    with pytest.raises(NodeError, match="holds update 3, but its solve failed"):
+        solver.client.update_graph("failing", 3, step(2, closure=3), backend="raising")
+    assert_allclose(xs(solver.client.update_graph("failing", 4)), [0, 1.5, 3], atol=1e-6)
 
 
 def test_a_burst_loses_no_update_and_the_correction_follows_the_solution(solver):

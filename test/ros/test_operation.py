@@ -23,7 +23,6 @@ from robokit_ros.examples.inputs import ARM_URDF, demo_arm, reachable_targets, s
 from robokit_ros.requests.recording import replay
 from robokit_ros.ros.correction import LATCHED
 from robokit_ros.ros.graph_messages import graph_message
-from robokit_ros.ros.loopback import confine_to_loopback
 from robokit_ros.ros.messages import flat
 from robokit_ros.ros.settings import NodeSettings
 from test.ros.conftest import ARM
@@ -76,12 +75,25 @@ def test_parameters_are_described_and_checked_as_a_whole(solver):
     assert solver.set(graph__min_damping=1e-15, graph__initial_damping=1e-10).successful
 
 
-def test_a_misspelt_parameter_stops_the_node():
-    confine_to_loopback()
-    command = [sys.executable, "-m", "robokit_ros", "node", "--ros-args", "-p", "graph.optimiser:=lm"]
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--ros-args", "-p", "graph.optimiser:=lm"], "'graph.optimiser'; nearest: graph.optimizer"),
+        (["--params-file", "solver.yaml"], "go after --ros-args"),
+        (["--ros-args", "-p", "state_directory:=STATE"], "another node is using"),
+        (["--ros-args", "-p", f"state_directory:={ARM_URDF}"], "cannot use state_directory"),
+    ],
+)
+def test_a_mistake_at_the_start_stops_the_node(solver, state_directory, arguments, message):
+    command = [
+        sys.executable,
+        "-m",
+        "robokit_ros",
+        "node",
+        *(a.replace("STATE", str(state_directory)) for a in arguments),
+    ]
     process = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert process.returncode == 1 and "'graph.optimiser'; nearest: graph.optimizer" in process.stderr
-    assert "Traceback" not in process.stderr
+    assert process.returncode == 1 and message in process.stderr and "Traceback" not in process.stderr
 
 
 def test_a_plugin_is_selected_by_parameter_and_fails_only_its_own_requests(solver):

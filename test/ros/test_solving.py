@@ -123,6 +123,13 @@ def test_the_client_gives_the_librarys_ik_results(solver):
     assert_array_equal(client.forward(by_name), ARM.forward(seed))
 
 
+def test_the_client_refuses_joint_arrays_of_the_wrong_shape(solver):
+    with pytest.raises(InputError, match=r"positions must have shape \(3,\)"):
+        solver.client.forward(np.zeros((2, 6)), tips="elbow")
+    with pytest.raises(InputError, match=r"seed must have shape \(7,\)"):
+        solver.client.solve_ik([[0.4, 0.1, 0.2, 0, 1, 0, 0]] * 2, np.zeros((7, 2)))
+
+
 def test_topics_match_replies_by_id(solver):
     targets, graph = reachable_targets(ARM, 200), spiral_graph(2, 8)
     replies, problems = (
