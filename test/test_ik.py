@@ -242,3 +242,15 @@ def test_sequences_start_at_the_turn_nearest_the_seed():
     result = ik.solve_sequences(waypoints.reshape(300, 4, 7), 0.4, seeds)
     assert_solved("kinova", result.flat(), waypoints, 0.9)
     assert abs(result.positions[:, 0] - seeds)[:, is_continuous].max() <= np.pi
+
+
+def test_tracking_waits_for_a_stalled_arm_and_comes_back_to_it_without_a_jump():
+    ik, start = demo_arm(), np.full(7, 0.5)
+    tracker, target = Tracker(ik, start), ik.forward(start + 1.0)[0]
+    steps = [tracker.step(target, 0.01, measured=start - 0.8 * (count >= 100)) for count in range(200)]
+    commands = np.array([step.positions for step in steps])
+    assert {step.state for step in steps} == {TrackingState.LAGGING}
+    assert abs(commands[:100] - start).max() <= 0.2 + 1e-12 and abs(commands[-1] - start + 0.8).max() <= 0.2 + 1e-12
+    assert (abs(np.diff(commands, axis=0)) <= 0.01 * ik.velocity_limits + 1e-12).all()
+    with pytest.raises(InputError, match="outside its limits"):
+        tracker.step(target, 0.01, measured=ik.upper + 0.15)

@@ -116,3 +116,26 @@ def test_the_journal_recovers_across_snapshots(tmp_path):
     for key in range(230):
         live.update(step(key, key - 1 if key else None), journal=lambda change: journal.append(live, change))
     assert_same(Journal(journal.path).recover(), live)
+
+
+@pytest.mark.parametrize("removed", [[], [0, 1]], ids=["fixing", "a sliding window"])
+def test_the_journal_keeps_the_map_where_solves_put_it(tmp_path, removed):
+    live, journal = LiveGraph(planar=True), Journal(tmp_path / "map.sqlite")
+    pinning = PoseGraph(planar=True)
+    pinning.fix([] if removed else [2])
+    for update in (step(0), step(1, 0), step(2, 1), step(3, 2), step(3, 0, (7, 0, 0), with_pose=False)):
+        live.update(update, journal=lambda change: journal.append(live, change))
+    live.solve()
+    live.update(pinning, remove_keys=removed, journal=lambda change: journal.append(live, change))
+    assert_allclose(Journal(journal.path).recover().solve().poses, live.solve().poses, atol=1e-6)
+
+
+def test_a_pose_is_in_the_map_only_once_it_is_tied_to_it(line):
+    line.update(step(5, 4))
+    line.update(step(6, 5))
+    assert line.is_in_map(3) and not line.is_in_map(6)
+    line.solve()
+    assert line.is_in_map(3) and not line.is_in_map(6)
+    line.update(step(4, 3))
+    line.solve()
+    assert line.is_in_map(6) and line.pose(6)[0] == pytest.approx(6)

@@ -24,8 +24,14 @@ class Journal:
 
     def append(self, graph: LiveGraph, change: Change) -> None:
         """Record a change that is about to be applied to `graph`."""
-        # Snapshots get rarer as the graph grows, so their cost per update stays constant.
-        if self._updates is None or self._updates >= max(_MIN_UPDATES_PER_SNAPSHOT, len(graph) // 10):
+        # A pose that this fixes, or leaves as an anchor, stays where solves have put it, which updates do not tell.
+        pins = (
+            len(change.remove_keys)
+            or len(change.remove_edges)
+            or any(key in graph for key in change.additions.fixed.tolist())
+        )
+        # Other snapshots get rarer as the graph grows, so their cost per update stays constant.
+        if pins or self._updates is None or self._updates >= max(_MIN_UPDATES_PER_SNAPSHOT, len(graph) // 10):
             self.replace(graph)
         record = io.BytesIO()
         removals = {"remove_keys": change.remove_keys, "remove_edges": change.remove_edges}

@@ -16,6 +16,7 @@ from robokit_ros.lanes.jit import Array
 from robokit_ros.pose_graph.data import GraphData
 from robokit_ros.pose_graph.edges import BETWEEN, POSE_PRIOR, Edges, no_edges
 from robokit_ros.pose_graph.graph import PoseGraph
+from robokit_ros.pose_graph.layout import Layout
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.solve import DEFAULT_OPTIONS, solve_graphs
 from robokit_ros.pose_graph.storage import graph_arrays, graph_from_arrays
@@ -73,6 +74,7 @@ class LiveGraph:
         self.last_number = self.next_edge_number = 0
         self.needs_solve = False  # odometry alone never sets this: placing its pose is the exact solution
         self._is_warm = True
+        self._adrift: set[int] = set()  # keys in components that nothing ties to the first, or to the world
         self._fixed = np.zeros(0, np.uint64)
         self._set_tables(self._fixed, np.zeros((0, self.group.size)), self._fixed, no_edges(self.group))
 
@@ -96,6 +98,10 @@ class LiveGraph:
 
     def __contains__(self, key: int) -> bool:
         return key in self._rows
+
+    def is_in_map(self, key: int) -> bool:
+        """Whether the pose is solved, and tied to the first pose, a fixed one or a prior."""
+        return key in self._rows and key not in self._adrift and not self.needs_solve
 
     def pose(self, key: int) -> Array:
         if key not in self._rows:
@@ -182,6 +188,10 @@ class LiveGraph:
             chosen = chosen.updated({"initialization": "given"})
         (result,) = solve_graphs([graph], chosen, cancel)
         result.live_numbers, self._poses.columns[1][:] = numbers, result.poses
+        self._adrift = set()
+        if (result.anchors != result.keys[0]).any():
+            layout = Layout([graph]).weighted(~result.is_outlier)
+            self._adrift = set(result.keys[layout.is_anchor[layout.components] & (layout.components > 0)].tolist())
         self._is_warm = bool(result.summary.converged)
         self.needs_solve = not self._is_warm
         return result
@@ -224,6 +234,7 @@ class LiveGraph:
         self._rows.update(zip(keys.tolist(), range(first_pose, len(self)), strict=True))
         if len(additions.fixed):
             self._fixed = np.union1d(self._fixed, additions.fixed)
+            self.needs_solve |= not self._adrift.isdisjoint(additions.fixed.tolist())
 
         rows = set(range(first_edge, self._edges.length)).union(*(self._waiting.pop(key, ()) for key in keys.tolist()))
         ready, edge_keys = [], self._edges.columns[2]
@@ -259,13 +270,17 @@ class LiveGraph:
             if row is None:  # the start of a new component
                 key = min(unplaced, key=self._rows.__getitem__)
                 pose = maths.IDENTITY if np.isnan(poses[self._rows[key], 0]) else estimate(key)
+                is_adrift = self._rows[key] > 0
             else:
                 start, end, relative = measured(row)
                 key, known = (end, start) if end in unplaced else (start, end)
                 pose = maths.compose(estimate(known), relative if key == end else maths.inverse(relative))
+                is_adrift = known in self._adrift
                 pending.remove(row)
             poses[self._rows[key]] = pose
             unplaced.remove(key)
+            if is_adrift:
+                self._adrift.add(key)
 
         for row in pending:
             self.needs_solve = True

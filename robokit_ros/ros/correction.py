@@ -22,23 +22,24 @@ class Correction:
     def __init__(self, bench: Workbench) -> None:
         self._bench, self._node = bench, bench.node
         self._publisher = bench.node.create_publisher(TransformStamped, "~/map_to_odom", LATCHED)
-        self._odometry: dict[str, tuple[int, Array]] = {}  # by graph, the newest pose known in both frames
+        self._odometry: dict[str, tuple[int, Array, Any]] = {}  # by graph, the newest pose in odom, with its header
         self._latest: tuple[str, TransformStamped] | None = None
         self._broadcaster: Any = None
 
     def update(self, request: Any, graph: LiveGraph) -> None:
         if len(request.odometry_pose):
-            self._odometry[request.name] = request.odometry_key, graph.group.normalize(np.array(request.odometry_pose))
-        key, T_odom_robot = self._odometry.get(request.name, (-1, None))
-        if graph.needs_solve or key not in graph:
+            pose = graph.group.normalize(np.array(request.odometry_pose))
+            self._odometry[request.name] = request.odometry_key, pose, request.header
+        key, T_odom_robot, header = self._odometry.get(request.name, (-1, None, request.header))
+        if not graph.is_in_map(key):
             return
         T_map_odom = graph.group.compose(graph.pose(key), graph.group.inverse(T_odom_robot))
         options, message = self._bench.setup.settings.node, TransformStamped()
         message.header.frame_id, message.child_frame_id = (
-            request.header.frame_id or options.map_frame,
+            header.frame_id or options.map_frame,
             options.odom_frame,
         )
-        stamp = request.header.stamp
+        stamp = header.stamp
         message.header.stamp = stamp if stamp.sec or stamp.nanosec else self._node.get_clock().now().to_msg()
         fill_pose(message.transform.translation, message.transform.rotation, spatial(T_map_odom).tolist())
         self._publisher.publish(message)

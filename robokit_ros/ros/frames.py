@@ -31,16 +31,14 @@ class JointStates:
             if math.isfinite(position) and name in robot_joints:
                 self._latest[name] = position, now
 
-    def read(self, names: tuple[str, ...], timeout: float) -> tuple[Array, float]:
-        """The positions, and when the oldest of them arrived."""
+    def read(self, names: tuple[str, ...], timeout: float) -> Array:
         if missing := [name for name in names if name not in self._latest]:
             raise Unavailable(f"joint_states has not reported {', '.join(missing)}")
         positions, times = np.reshape([self._latest[name] for name in names], (-1, 2)).T
-        arrived = times.min(initial=math.inf)
-        if timeout and time.perf_counter() - arrived > timeout:
+        if timeout and time.perf_counter() - times.min(initial=math.inf) > timeout:
             age = f"over {timeout:g} s old (parameter joint_state_timeout)"
             raise Unavailable(f"the last finite position of {names[times.argmin()]} on joint_states is {age}")
-        return positions, arrived
+        return positions
 
 
 class Frames:
@@ -60,7 +58,7 @@ class Frames:
         if path is None or path[0] != (robot, base, frame):
             path = self._path = (robot, base, frame), IKSolver(robot, base, frame)
         try:
-            return path[1].forward(self._joint_states.read(path[1].joint_names, timeout)[0])[0, 0]
+            return path[1].forward(self._joint_states.read(path[1].joint_names, timeout))[0, 0]
         except Unavailable as error:
             raise Unavailable(f"frame {frame!r} moves relative to {base!r}, and {error}") from None
 

@@ -18,7 +18,7 @@ from robokit_ros.ik.solver import IKSolver
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import SE3
 from robokit_ros.requests.fields import option_changes
-from robokit_ros.requests.ik import ANY, DISTINCT, SEQUENCE, joint_values, read_targets, solve_ik
+from robokit_ros.requests.ik import ANY, DISTINCT, SEQUENCE, ChainKey, joint_values, read_targets, solve_ik
 from robokit_ros.ros.ik_messages import solution_message
 from robokit_ros.ros.messages import flat
 from robokit_ros.ros.scheduler import Job, WorkQueue
@@ -46,11 +46,9 @@ class IKHandler:
 
     def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
         bench, setup = self._bench, self._bench.setup
-        chain, options, changes = (
-            setup.chain_key(request.chain),
-            setup.settings.ik,
-            option_changes(IKOptions, request.options),
-        )
+        # The chain as it was sent, since the defaults may change while the request waits.
+        chain, options = ChainKey.of(request.chain), setup.settings.ik
+        changes = option_changes(IKOptions, request.options)
         rows = len(request.targets) // 7 * (request.count if request.mode == DISTINCT else 1)
         if rows > bench.startup.max_batch:
             raise InputError(f"the request has {rows} rows, over max_batch = {bench.startup.max_batch}")
@@ -61,7 +59,8 @@ class IKHandler:
         is_small = len(request.targets) * (1 if is_plain else 16) <= _QUICK_NUMBERS and steps <= _QUICK_STEPS
         if not (is_small and kernel_key(options, changes) in bench.compiled_for_ik):
             return bench.bulk_queue, None
-        can_merge = is_plain and not (chain.free_base or len(request.base_seeds) or changes.get("time_limit"))
+        time_limit = changes.get("time_limit", options.time_limit)
+        can_merge = is_plain and not (chain.free_base or len(request.base_seeds) or time_limit)
         return bench.quick_queue, (chain, tuple(changes.items()), len(request.seeds) > 0) if can_merge else None
 
     def run(self, jobs: Sequence[Job]) -> list[IKSolution]:
@@ -127,7 +126,10 @@ class IKHandler:
         if self._bench.wants_recording(not result.success.all(), time.perf_counter() - (job.started or 0.0)):
             problem, solver = copy.deepcopy(job.request), result.solver
             problem.chain.base, problem.chain.tips, problem.targets = solver.base, list(solver.tips), flat(targets)
-            self._bench.record("ik", problem, solver.options.updated(changes), setup.urdf)
+            options = solver.options.updated(changes)
+            if job.deadline:
+                options = options.updated({"time_limit": min(job.deadline, options.time_limit or job.deadline)})
+            self._bench.record("ik", problem, options, setup.urdf)
 
 
 class ForwardHandler:

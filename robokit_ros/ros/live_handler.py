@@ -104,8 +104,11 @@ class LiveHandler:
             self._correction.forget(name)
             return reply
         elif operation == GraphUpdate.SAVE:
+            self._check_references(request, change)
             self.store.save(name, request.file)
         elif operation == GraphUpdate.LOAD:
+            if len(request.odometry_pose) or _wants_report(request):
+                raise InputError("LOAD takes no odometry_pose and gives no report; send a QUERY after it")
             self.store.load(name, request.file)
             self._correction.forget(name)
         elif operation == GraphUpdate.QUERY:

@@ -25,11 +25,10 @@ from robokit_ros.ros.workbench import Workbench
 # A best-effort subscription matches reliable publishers too.
 STREAM_QOS = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
 _PAUSE = 0.5  # seconds without a target, after which tracking starts again from the measured joints
-_MAX_LEAD = 0.2  # radians or metres by which a command may run ahead of its measured joint
 
 
 class Tracking:
-    """Steps go on from the last command, which is smooth, unless the measured joints are far from it."""
+    """Steps go on from the last command, which is smooth, and stay near the measured joints."""
 
     def __init__(self, bench: Workbench, group: CallbackGroup) -> None:
         node, self._bench = bench.node, bench
@@ -58,22 +57,16 @@ class Tracking:
         solver = setup.solver(ChainKey(chain.base, chain.tips))
         pose = pose_array(target.pose.position, target.pose.orientation)
         frame = bench.frames.pose_in_base(setup.robot, chain.base, target.header, options.joint_state_timeout)
-        measured, measured_at = bench.joint_states.read(solver.joint_names, options.joint_state_timeout)
+        measured = bench.joint_states.read(solver.joint_names, options.joint_state_timeout)
 
         tracker, now = self._tracker, bench.node.get_clock().now()
         is_paused = time.perf_counter() - self._last_command_time > _PAUSE
-        if (
-            tracker is None
-            or is_paused
-            or tracker.solver.robot is not solver.robot
-            or tracker.solver.joint_names != solver.joint_names
-        ):
+        if tracker is None or is_paused or tracker.solver.joint_names != solver.joint_names:
             tracker = self._tracker = Tracker(solver, measured)
-        tracker.solver = solver  # a change of options goes on from the last command
-        if measured_at > self._last_command_time and abs(measured - tracker.positions).max() > _MAX_LEAD:
-            tracker.reset(tracker.positions.clip(measured - _MAX_LEAD, measured + _MAX_LEAD))
+        elif tracker.solver is not solver:  # new options or a new description go on from the last command
+            tracker = self._tracker = Tracker(solver, tracker.positions)
         dt = min(max(now.nanoseconds * 1e-9 - self._last_ros_time, 0.0), options.tracking_max_dt)
-        step = tracker.step(pose if frame is None else SE3.compose(frame, pose), dt)
+        step = tracker.step(pose if frame is None else SE3.compose(frame, pose), dt, measured)
         if step.state is not TrackingState.INVALID:
             command = JointState(name=solver.joint_names, position=flat(step.positions))
             command.header.stamp = now.to_msg()

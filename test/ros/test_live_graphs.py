@@ -48,6 +48,17 @@ def test_updates_solves_and_files(solver):
     assert_allclose(xs(solver.client.update_graph("copy", np.int64(5), remove_edges=[3])), [0, 1, 2, 3], atol=1e-6)
 
 
+def test_a_refused_save_or_load_changes_nothing(solver):
+    solver.client.update_graph("whole", 1, step(0))
+    with pytest.raises(InputError, match="NaN"):
+        operate(solver, "whole", msg.GraphUpdate.SAVE, file="whole", odometry_pose=[np.nan, 0.0, 0.0])
+    operate(solver, "whole", msg.GraphUpdate.SAVE, file="whole")
+    solver.client.update_graph("whole", 2, step(1))
+    with pytest.raises(InputError, match="no report"):
+        operate(solver, "whole", msg.GraphUpdate.LOAD, file="whole", graph=msg.Graph(marginal_keys=[7]))
+    assert operate(solver, "whole", msg.GraphUpdate.QUERY).last_number == 2
+
+
 def test_a_failed_reply_says_whether_its_update_applied(solver):
     for key in range(2):
         solver.client.update_graph("failing", key + 1, step(key))

@@ -113,6 +113,22 @@ def test_a_plugin_is_selected_by_parameter_and_fails_only_its_own_requests(solve
     assert solver.set(graph__backend="numpy", ik__backend="numpy").successful
 
 
+def test_a_new_default_chain_changes_no_request_that_names_its_own(solver):
+    def ask(targets, **fields):
+        request = srv.SolveIK.Request(problem=msg.IKProblem(targets=flat(targets), **fields))
+        return solver.service(srv.SolveIK, "solve_ik").call_async(request)
+
+    for _ in range(30):  # these fail slowly, and their deadline keeps them from merging
+        ask([[0, 0, -0.55, 0, 0, 0, 1]] * 64, deadline=30.0)
+    ask(TARGET)
+    named = ask(TARGET, chain=msg.Chain(base="base", tips=["tool"]))
+    time.sleep(0.1)
+    assert solver.set(ik__tips=["flange"]).successful
+    positions = np.array(result_of(named).solution.positions)
+    assert solver.set(ik__tips=["tool"]).successful
+    assert demo_arm().forward(positions)[0, 0, :3] == pytest.approx(TARGET[0, 0, :3], abs=1e-5)
+
+
 def test_small_ik_overtakes_a_long_graph_and_deadlines_hold(solver):
     running = start(solver, long_problem(deadline=3.0))
     time.sleep(0.3)
