@@ -98,7 +98,7 @@ def _cell(job, options):
         share = np.mean(job(**options).summary.converged)
     except ValueError:
         return "refused"
-    return duration(median_time(lambda: job(**options), 0.3, least=1)) + f" ({share:.1%} converged)" * int(share < 1)
+    return duration(median_time(lambda: job(**options), 0.3, least=1)) + f" ({share:.2%} converged)" * int(share < 1)
 
 
 if __name__ == "__main__":

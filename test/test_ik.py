@@ -254,3 +254,12 @@ def test_tracking_waits_for_a_stalled_arm_and_comes_back_to_it_without_a_jump():
     assert (abs(np.diff(commands, axis=0)) <= 0.01 * ik.velocity_limits + 1e-12).all()
     with pytest.raises(InputError, match="outside its limits"):
         tracker.step(target, 0.01, measured=ik.upper + 0.15)
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e-3, 0.03, 2.0])
+def test_a_head_start_changes_no_answer(offset):
+    ik = solver("panda")
+    joints = sample_positions(ik, 100)
+    targets, seeds = ik.forward(joints), joints + np.random.default_rng(0).normal(0, offset, joints.shape)
+    alone = [ik.solve(target, seed).table[0] for target, seed in zip(targets, seeds, strict=True)]
+    assert_array_equal(alone, ik.solve(targets, seeds).table)

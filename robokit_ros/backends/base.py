@@ -13,6 +13,7 @@ from robokit_ros.lanes.threads import CORES
 from robokit_ros.linear.analysis import Elimination
 
 Kernel = Callable[..., None]
+_NO_CONTEXT = contextlib.nullcontext()
 
 
 class SparseFactor(Protocol):
@@ -84,4 +85,4 @@ class Backend(ABC):
 
     def solving(self) -> AbstractContextManager[object]:
         """A context around each solve, in which running out of device memory raises `BackendError`."""
-        return contextlib.nullcontext()
+        return _NO_CONTEXT

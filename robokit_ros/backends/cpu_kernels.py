@@ -31,15 +31,13 @@ def _for_each(claims: Array, count: int, arrays: tuple[Array, ...]) -> None:
             kernel(item, *arrays)
 
 
-def _run_lanes(rows: int, arrays: tuple[Array, ...]) -> None:
-    workspace = np.zeros(rows * WIDTH, arrays[0].dtype)
-    kernel(lane_array(workspace, 0, rows, WIDTH, WIDTH), *arrays)
-    workspace[0] = 0  # the lanes hold only a pointer, so this keeps the memory alive
+def _run_lanes(workspace: Array, arrays: tuple[Array, ...]) -> None:
+    kernel(lane_array(workspace, 0, len(workspace), WIDTH, WIDTH), *arrays)
 
 
 @functools.cache
 def _entry(template: Callable[..., None], body: Kernel) -> Callable[..., None]:
-    return for_cpu(specialized(template, body))
+    return for_cpu(specialized(template, body), allocates=False)
 
 
 def for_each(body: Kernel, count: int, arrays: tuple[Array, ...], threads: int) -> None:
@@ -50,6 +48,8 @@ def for_each(body: Kernel, count: int, arrays: tuple[Array, ...], threads: int) 
 def run_lanes(body: Kernel, lanes: int, rows: int, arrays: tuple[Array, ...], threads: int) -> None:
     entry = _entry(_run_lanes, body)
     if lanes < 2 * _LANES_PER_THREAD:
-        entry(rows, arrays)
+        entry(np.zeros((rows, WIDTH), arrays[0].dtype), arrays)
     else:
-        share_work(lambda: entry(rows, arrays), min(threads, lanes // _LANES_PER_THREAD))
+        share_work(
+            lambda: entry(np.zeros((rows, WIDTH), arrays[0].dtype), arrays), min(threads, lanes // _LANES_PER_THREAD)
+        )

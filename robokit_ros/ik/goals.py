@@ -22,7 +22,7 @@ def shaped_targets(targets: Any, tips: int) -> Array:
     if type(targets) is not np.ndarray and namespace(targets) is np:
         targets = as_floats(targets, "targets")
     shape = targets.shape
-    if (tips == 1 and shape[-1:] == (7,) and len(shape) <= 2) or (shape[-2:] == (tips, 7) and len(shape) <= 3):
+    if (tips == 1 and 0 < len(shape) <= 2 and shape[-1] == 7) or (shape[-2:] == (tips, 7) and len(shape) <= 3):
         return targets.reshape(-1, tips, 7)
     raise InputError(f"targets must have shape (B, {tips}, 7), as x y z qx qy qz qw, got {tuple(shape)}")
 

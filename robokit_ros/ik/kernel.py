@@ -12,6 +12,7 @@ from robokit_ros.ik.schedule import (
     DAMPING,
     DAMPING_PER_COST,
     GRADIENT_NORM,
+    HEAD_START,
     INITIAL_COST,
     INTERRUPTION,
     IS_NEW,
@@ -20,6 +21,7 @@ from robokit_ros.ik.schedule import (
     NEXT_STRAND,
     NOTE_COUNT,
     PATIENCE,
+    SETTINGS,
     SLOW_RATIO,
     STRAND,
     Job,
@@ -33,8 +35,9 @@ from robokit_ros.lanes.memory import atomic_add, atomic_read, lane_count, number
 from robokit_ros.lanes.primitives import full_like, lane_bits, where
 from robokit_ros.optimizers.driver import OPTIMIZERS
 from robokit_ros.optimizers.state import Settings, State, initial_state, select_state, step, unpack_settings
-from robokit_ros.optimizers.status import RUNNING
+from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, RUNNING
 
+_WARM_COST = 1e-3  # that of a seed about 4 cm off
 _CLAIM = 16  # strands that a SIMD group claims at once in a large batch, so that threads share few cache lines
 
 
@@ -61,9 +64,8 @@ def ik_kernel(optimizer: str) -> Kernel:
         goals: Array,
         restarts: Array,
         policy: Array,
-        packed_settings: Array,
     ) -> None:
-        settings = unpack_settings(packed_settings)
+        settings = unpack_settings(policy[SETTINGS:])
         racers, keeps_all = len(results) // len(targets), int(policy[KEEPS_ALL]) != 0
         job = Job(targets, seeds, joints, restarts, policy, results, counters, racers, keeps_all)
         notes, space = take_vector(space, NOTE_COUNT)
@@ -78,6 +80,9 @@ def _solve(job: Job, problem: IKProblem, optimizer: Any, settings: Settings, not
     state = initial_state(notes[0], settings)
     slow_steps = full_like(notes[0], 0.0)
     busy, ended, claimed = 0, (1 << lane_count(notes)) - 1, (0, 0)
+    waiting = 0
+    if len(job.targets) == 1 and int(job.policy[HEAD_START]):  # a warm start is done before rivals could be set up
+        ended, waiting = 1, ended - 1
     while True:
         if ended:
             write(notes, 0, state)
@@ -108,6 +113,11 @@ def _solve(job: Job, problem: IKProblem, optimizer: Any, settings: Settings, not
             ended = busy
         elif job.racers > 1:
             ended |= _beaten_lanes(job, notes, busy)
+        if waiting:
+            if lane_bits((state.status == CONVERGED_TOLERANCE) & (notes[STRAND] == 0.0)) & 1:
+                atomic_add(job.counters, NEXT_STRAND, job.racers)  # the others need never start
+            elif ended or lane_bits((state.cost > _WARM_COST) | (state.iterations >= job.policy[HEAD_START])) & 1:
+                ended, waiting = ended | waiting, 0
 
 
 @shared

@@ -23,6 +23,7 @@ _MAX_RACERS = 64
 _FLOAT32_MIN_DAMPING = 1e-6  # less vanishes beside JJᵀ
 # When an attempt is given up: this many steps in a row that each leave more than this share of the cost.
 _PATIENCE = {"lm": (2, 0.85), "lbfgs": (6, 0.9), "bfgs": (6, 0.9)}
+_HEAD_START = 3  # iterations for which a close seed of the caller's runs alone
 _SEED_PATIENCE_FACTOR = 4  # the caller's seed is worth more than a random one
 
 
@@ -52,8 +53,7 @@ class Launcher:
                 backend.asarray(structure, "int32"),
                 backend.asarray(_goal_table(chains, weights)),
                 backend.asarray(restarts),
-                backend.asarray(np.append(_policy(chains, options, backend.dtype, is_seeded), keeps_all)),
-                backend.asarray(settings),
+                backend.asarray(np.append(_policy(chains, options, backend.dtype, is_seeded, keeps_all), settings)),
             )
             for is_seeded in (False, True)
         }
@@ -159,11 +159,12 @@ def _goal_table(chains: Chains, weights: Array) -> Array:
     return np.array(rows)
 
 
-def _policy(chains: Chains, options: IKOptions, dtype: str, is_seeded: bool) -> Array:
+def _policy(chains: Chains, options: IKOptions, dtype: str, is_seeded: bool, keeps_all: bool) -> Array:
     patience, slow_ratio = _PATIENCE[options.optimizer]
     seed_patience = math.inf if options.max_attempts == 1 else patience * (_SEED_PATIENCE_FACTOR if is_seeded else 1)
     chord = 2.0 * ROTATION_WEIGHT * math.sin(options.orientation_tolerance / 2)
     lever = max(sum(math.hypot(*segment.origin[:3]) for segment in chain) for chain in chains.segments)
     rounding = float(np.finfo(dtype).eps) / 2
     tolerances = [options.position_tolerance, chord, rounding, max(lever, 1.0)]
-    return np.array([*tolerances, options.damping_per_cost or math.inf, slow_ratio, seed_patience, patience])
+    racing = [slow_ratio, seed_patience, patience, _HEAD_START * (is_seeded and not keeps_all), keeps_all]
+    return np.array([*tolerances, options.damping_per_cost or math.inf, *racing])

@@ -17,6 +17,7 @@ from robokit_ros.optimizers.status import CONVERGED_TOLERANCE
 from robokit_ros.optimizers.summary import Summary
 
 _AT_LIMIT = 1e-6
+_SOLVED = np.array(CONVERGED_TOLERANCE)  # NumPy compares with this in half the time that a float takes
 
 
 def to_host(array: Array) -> Array:
@@ -54,7 +55,7 @@ class IKResult:
     @property
     def success(self) -> Array:
         """(B,) whether forward kinematics of `positions` is within the tolerances."""
-        return self.table[..., schedule.STATUS] == CONVERGED_TOLERANCE
+        return self.table[..., schedule.STATUS] == (_SOLVED if type(self.table) is np.ndarray else CONVERGED_TOLERANCE)
 
     @property
     def position_error(self) -> Array:

@@ -67,8 +67,9 @@ def compiled(function: F) -> F:
     return for_cpu(_fingerprinted(function, function))
 
 
-def for_cpu(function: F) -> F:
-    return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+def for_cpu(function: F, allocates: bool = True) -> F:
+    """Unless it allocates, its arguments need no reference counts, which makes a call cheaper."""
+    return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=allocates)(function))
 
 
 def specialized(template: F, kernel: Callable[..., Any]) -> F:
