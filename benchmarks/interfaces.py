@@ -154,9 +154,9 @@ def start_time():
 
 
 if __name__ == "__main__":
+    table("Starting", "What", "Time", "Target")  # first, since endpoints left by other runs slow DDS's discovery
+    row("`robokit-ros --help`", cell(lambda: command("--help")), "none")
+    row("The node, until it answers", duration(seconds := start_time()), f"3 s {verdict(seconds <= 3)}")
     with quiet_solver() as peer, tempfile.TemporaryDirectory() as folder:
         solves(peer, Path(folder))
         features(peer)
-    table("Starting", "What", "Time", "Target")
-    row("`robokit-ros --help`", cell(lambda: command("--help")), "none")
-    row("The node, until it answers", duration(seconds := start_time()), f"3 s {verdict(seconds <= 3)}")
