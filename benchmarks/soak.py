@@ -18,7 +18,7 @@ from test.graphs import updates
 MINUTES = 20
 
 if __name__ == "__main__":
-    table("Soak", "Minute", "Requests", "Memory", "Threads", "Open files")
+    table("Soak", "Minute", "Requests", "Private memory", "All resident", "Threads", "Open files")
     with (
         tempfile.TemporaryDirectory() as state,
         quiet_solver(state_directory=state, record=True, max_recording_megabytes=1.0, joint_state_timeout=0.0) as peer,
@@ -41,11 +41,13 @@ if __name__ == "__main__":
                     peer.client.solve_ik(np.zeros(7), tips=f"link{requests}")
                 peer.set(ik__max_attempts=500 + requests % 12)
                 requests += len(stream) + 4
-            memory.append(megabytes(process=pid))
+            # The rest is code and DDS's shared memory, which the kernel pages in and out.
+            memory.append(megabytes("RssAnon", pid))
             row(
                 minute,
                 f"{requests:,}",
                 f"{memory[-1]:.1f} MB",
+                f"{megabytes(process=pid):.1f} MB",
                 *(len(os.listdir(f"/proc/{pid}/{kind}")) for kind in ("task", "fd")),
             )
     print(
