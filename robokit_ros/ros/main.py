@@ -72,6 +72,7 @@ def run_node(arguments: Sequence[str]) -> None:
                 raise NodeError("the node could not configure itself")
             node.trigger_activate()
         gc.freeze()  # a full collection over Numba's objects would stall every thread for a tenth of a second
+        gc.collect()  # Python would go on counting the frozen objects, and so put off full collections for long
         threads.append(start(lambda: _spin(quick, stop)))
         _spin(general, stop)
 

@@ -29,19 +29,24 @@ class Setup:
     def __init__(self, settings: NodeSettings, urdf: str, parsed_robot: Robot | None) -> None:
         self.settings, self.urdf, self.parsed_robot = settings, urdf, parsed_robot
         self.joint_names = frozenset(joint.name for joint in parsed_robot.joints) if parsed_robot else frozenset()
-        self.solver: Callable[[ChainKey], IKSolver] = functools.lru_cache(_CACHED_SOLVERS)(self._make_solver)
+
+        def make_solver(key: ChainKey) -> IKSolver:  # a method would make a cycle, and keep old setups alive
+            return key.solver(_required(parsed_robot), **vars(settings.ik))
+
+        self.solver: Callable[[ChainKey], IKSolver] = functools.lru_cache(_CACHED_SOLVERS)(make_solver)
 
     @property
     def robot(self) -> Robot:
-        if self.parsed_robot is None:
-            raise Unavailable("there is no robot: set the parameter robot_description or publish the topic")
-        return self.parsed_robot
+        return _required(self.parsed_robot)
 
     def chain_key(self, chain: Any) -> ChainKey:
         return ChainKey.of(chain, self.settings.chain.base, self.settings.chain.tips)
 
-    def _make_solver(self, key: ChainKey) -> IKSolver:
-        return key.solver(self.robot, **vars(self.settings.ik))
+
+def _required(robot: Robot | None) -> Robot:
+    if robot is None:
+        raise Unavailable("there is no robot: set the parameter robot_description or publish the topic")
+    return robot
 
 
 def _claim(directory: Path) -> None:
