@@ -64,7 +64,7 @@ class GraphData:
     def copy(self: G) -> G:
         """A graph that later additions to this one leave alone. The arrays are shared."""
         twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__.copy()  # a tenth of `copy.copy`'s time, which counts in a batch
+        twin.__dict__ = self.__dict__.copy()  # `copy.copy` is slower, and would drop `derived` as a pickle does
         twin._poses, twin._edges = self._poses.copy(), self._edges.copy()
         return twin
 
