@@ -7,18 +7,15 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from rclpy.action import ActionClient
-from robokit_msgs import action, msg
 
 from benchmarks.generated import city_graph
 from benchmarks.graphs import solve_afresh
 from benchmarks.report import duration, median_time, repeated, row, table, timed, verdict
-from benchmarks.traffic import IK, graph_request, ik_request, quiet_solver
+from benchmarks.traffic import IK, graph_request, ik_request, quiet_solver, transports
 from robokit_ros import LiveGraph
 from robokit_ros.examples.inputs import ARM_TIP, ARM_URDF, reachable_targets
 from robokit_ros.ros.messages import option_messages
 from test.graphs import updates
-from test.ros.harness import result_of
 
 
 def cell(work):
@@ -34,36 +31,9 @@ def command(*arguments):
         raise ValueError(done.stderr)
 
 
-class Transports:
-    def __init__(self, peer, topic, problem, solution, action_type, action_name):
-        self._replies = peer.listen(solution, f"robokit_solver/{topic}/solution")
-        self._publisher = peer.publisher(problem, f"robokit_solver/{topic}/problem")
-        self._goal, self._action = (
-            action_type.Goal,
-            ActionClient(peer.node, action_type, f"robokit_solver/{action_name}"),
-        )
-        assert self._action.wait_for_server(10)
-
-    def by_topic(self, problem):
-        self._publisher.publish(problem)
-        _check(self._replies.get(timeout=120))
-
-    def by_action(self, problem):
-        goal = result_of(self._action.send_goal_async(self._goal(problem=problem)))
-        _check(result_of(goal.get_result_async()).result.solution)
-
-
-def _check(reply):
-    if reply.outcome.code != msg.Outcome.HANDLED:
-        raise ValueError(reply.outcome.error)
-
-
 def solves(peer, folder):
     table("Solves by interface", "Job", "Options", "Python", "`SolverClient`", "Topic", "Action", "Command")
-    ik = Transports(peer, "ik", msg.IKProblem, msg.IKSolution, action.SolveIKBatch, "solve_ik_batch")
-    graphs = Transports(
-        peer, "pose_graph", msg.PoseGraphProblem, msg.PoseGraphSolution, action.OptimizePoseGraph, "optimize_pose_graph"
-    )
+    ik, graphs = transports(peer)
     jobs = {}
     for count in (1, 100_000):
         targets, path = reachable_targets(IK, count), folder / f"{count}.csv"
@@ -87,15 +57,15 @@ def solves(peer, folder):
         row(title, *options.values(), *_solve_cells(*job, options))
 
 
-def _solve_cells(given, library, client, transports, problem, arguments, options):
+def _solve_cells(given, library, client, routes, problem, arguments, options):
     problem.options = option_messages(type(IK.options), options)
     return map(
         cell,
         (
             lambda: library(given, **options),
             lambda: client(given, **options),
-            lambda: transports.by_topic(problem),
-            lambda: transports.by_action(problem),
+            lambda: routes.by_topic(problem),
+            lambda: routes.by_action(problem),
             lambda: command(*arguments, *(f"--{name}={value}" for name, value in options.items())),
         ),
     )

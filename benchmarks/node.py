@@ -20,7 +20,6 @@ from benchmarks.echo import SERVICES
 from benchmarks.generated import city_graph
 from benchmarks.graphs import solve_afresh
 from benchmarks.report import duration, median_time, row, slowdown, table, timed, verdict
-from benchmarks.scale import megabytes
 from benchmarks.traffic import (
     IK,
     caller,
@@ -34,6 +33,7 @@ from benchmarks.traffic import (
 from robokit_ros import PoseGraph
 from robokit_ros.examples.inputs import reachable_targets, spiral_graph
 from test.graphs import DATASETS
+from test.processes import megabytes
 from test.ros.harness import Peer, wait_for
 
 

@@ -1,7 +1,6 @@
 """Time and peak memory as the input grows, each size in a process of its own."""
 
 import multiprocessing
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +8,7 @@ import numpy as np
 from benchmarks.generated import city_graph
 from benchmarks.report import duration, rounded, row, slowdown, table, timed, verdict
 from robokit_ros.examples.inputs import demo_arm, reachable_targets
-
-
-def megabytes(field="VmRSS", process="self"):
-    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1]) * 1024e-6
+from test.processes import megabytes
 
 
 def graph_run(count):

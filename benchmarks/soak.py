@@ -9,11 +9,20 @@ import numpy as np
 from robokit_msgs import msg, srv
 
 from benchmarks.report import row, table, verdict
-from benchmarks.scale import megabytes
-from benchmarks.traffic import caller, graph_request, ik_request, paced, quiet_solver, single_ik_caller, tracking_caller
+from benchmarks.traffic import (
+    caller,
+    graph_request,
+    ik_request,
+    paced,
+    quiet_solver,
+    single_ik_caller,
+    tracking_caller,
+    transports,
+)
 from robokit_ros import InputError
 from robokit_ros.examples.inputs import spiral_graph
 from test.graphs import updates
+from test.processes import megabytes
 
 MINUTES = 20
 
@@ -29,10 +38,15 @@ if __name__ == "__main__":
             caller(peer, srv.SolveIK, "solve_ik", [ik_request(3000)]),
         )
         quick, stream = (single_ik_caller(peer), tracking_caller(peer)), list(updates(spiral_graph(3, 8)))
+        ik_routes, graph_routes = transports(peer)
+        routed = [(ik_routes, ik_request(count).problem) for count in (1, 3000)] + [(graph_routes, graphs[0].problem)]
         started, requests, memory, pid = time.monotonic(), 0, [], peer.process.pid
         for minute in range(2, MINUTES + 1, 2):
             while time.monotonic() - started < 60 * minute:
                 requests += sum(len(paced(call, 200, 0.4)) for call in quick) + len([call() for call in bulk])
+                for routes, problem in routed:
+                    routes.by_topic(problem)
+                    routes.by_action(problem)
                 for number, update in enumerate(stream, 1):
                     peer.client.update_graph("soak", number, update)
                 peer.client.send_update(msg.GraphUpdate(name="soak", operation=msg.GraphUpdate.RESET))
@@ -40,7 +54,7 @@ if __name__ == "__main__":
                 with contextlib.suppress(InputError):
                     peer.client.solve_ik(np.zeros(7), tips=f"link{requests}")
                 peer.set(ik__max_attempts=500 + requests % 12)
-                requests += len(stream) + 4
+                requests += len(stream) + 2 * len(routed) + 4
             # The rest is code and DDS's shared memory, which the kernel pages in and out.
             memory.append(megabytes("RssAnon", pid))
             row(

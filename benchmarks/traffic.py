@@ -6,7 +6,8 @@ import time
 
 import numpy as np
 from geometry_msgs.msg import PoseStamped
-from robokit_msgs import msg, srv
+from rclpy.action import ActionClient
+from robokit_msgs import action, msg, srv
 from sensor_msgs.msg import JointState
 
 from benchmarks.report import timed
@@ -63,6 +64,45 @@ def tracking_caller(peer):
     states.publish(JointState(name=IK.joint_names, position=flat(path[0])))
     time.sleep(0.1)
     return call
+
+
+class Transports:
+    def __init__(self, peer, topic, problem, solution, action_type, action_name):
+        self._replies = peer.listen(solution, f"robokit_solver/{topic}/solution")
+        self._publisher = peer.publisher(problem, f"robokit_solver/{topic}/problem")
+        self._goal, self._action = (
+            action_type.Goal,
+            ActionClient(peer.node, action_type, f"robokit_solver/{action_name}"),
+        )
+        assert self._action.wait_for_server(10)
+
+    def by_topic(self, problem):
+        self._publisher.publish(problem)
+        _check(self._replies.get(timeout=120))
+
+    def by_action(self, problem):
+        goal = result_of(self._action.send_goal_async(self._goal(problem=problem)))
+        _check(result_of(goal.get_result_async()).result.solution)
+
+
+def _check(reply):
+    if reply.outcome.code != msg.Outcome.HANDLED:
+        raise ValueError(reply.outcome.error)
+
+
+def transports(peer):
+    """For IK, and for pose graphs."""
+    return (
+        Transports(peer, "ik", msg.IKProblem, msg.IKSolution, action.SolveIKBatch, "solve_ik_batch"),
+        Transports(
+            peer,
+            "pose_graph",
+            msg.PoseGraphProblem,
+            msg.PoseGraphSolution,
+            action.OptimizePoseGraph,
+            "optimize_pose_graph",
+        ),
+    )
 
 
 def paced(call, hertz, seconds):

@@ -1,7 +1,6 @@
 """Runs a node in a process of its own, away from any robot's network. For the demo, tests and benchmarks."""
 
 import contextlib
-import importlib.metadata
 import os
 import signal
 import subprocess
@@ -10,23 +9,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-_KILTED_RCLPY = 9
+from robokit_ros.ros.fast_dds import profile_variables
+
 _DOMAINS = range(215, 233)  # the upper range whose ports Linux does not hand out at random
 
 
 def confine_to_loopback() -> None:
     """Keep this process and its children on 127.0.0.1, in a domain of their own. Call it before ROS starts."""
-    profile = str(Path(__file__).with_name("loopback.xml"))
-    for name in ("ROS_DISCOVERY_SERVER", "ROS_STATIC_PEERS", "ROS_LOCALHOST_ONLY"):
+    for name in ("ROS_DISCOVERY_SERVER", "ROS_STATIC_PEERS", "ROS_LOCALHOST_ONLY", *profile_variables()):
         os.environ.pop(name, None)
     os.environ.update(
         ROS_DOMAIN_ID=str(_DOMAINS[os.getpid() % len(_DOMAINS)]),
         RMW_IMPLEMENTATION="rmw_fastrtps_cpp",
         ROS_AUTOMATIC_DISCOVERY_RANGE="SYSTEM_DEFAULT",  # LOCALHOST would still listen on every address
-        FASTDDS_DEFAULT_PROFILES_FILE=profile,
     )
-    if int(importlib.metadata.version("rclpy").split(".")[0]) < _KILTED_RCLPY:  # which warns about the old name
-        os.environ["FASTRTPS_DEFAULT_PROFILES_FILE"] = profile
+    os.environ[profile_variables()[0]] = str(Path(__file__).with_name("loopback.xml"))
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import remove_ros_args
 
 from robokit_ros.errors import NodeError
+from robokit_ros.ros.fast_dds import freeing_buffers
 from robokit_ros.ros.node import SolverNode
 
 _GIL_SWITCH_SECONDS = 2e-4  # Python's 5 ms would be the least latency beside any busy thread
@@ -49,7 +50,8 @@ def run_node(arguments: Sequence[str]) -> None:
         raise NodeError(f"ROS refused its arguments: {error}") from None
     if stray := remove_ros_args(["robokit-ros", *arguments])[1:]:
         raise NodeError(f"unexpected argument {stray[0]!r}; the node's arguments go after --ros-args")
-    node = SolverNode()
+    with freeing_buffers():
+        node = SolverNode()
     general, quick = _GroupExecutor(node, is_quick=False), _GroupExecutor(node, is_quick=True)
     general.add_node(node)
 
