@@ -40,12 +40,12 @@ class GraphData:
     @property
     def keys(self) -> Array:
         """(N,) uint64, in the order added. A graph with no poses takes them from its edges, sorted."""
-        return self._pose_table()[0]
+        return self.pose_table[0]
 
     @property
     def poses(self) -> Array:
         """(N, 7), or (N, 3) if planar. A pose that was given no guess is NaN."""
-        return self._pose_table()[1]
+        return self.pose_table[1]
 
     @property
     def edges(self) -> Edges:
@@ -164,15 +164,11 @@ class GraphData:
         if "lookup" not in self.derived:
             self.derived["lookup"] = _lookup(self.keys)
         order, ordered = self.derived["lookup"]
-        if order is None:
-            places = keys - ordered[0]
-            is_unknown = places >= len(ordered)
-        else:
-            places = np.searchsorted(ordered, keys).clip(max=len(ordered) - 1)
-            is_unknown = ordered[places] != keys
+        places = np.searchsorted(ordered, keys).clip(max=len(ordered) - 1)
+        is_unknown = ordered[places] != keys
         if is_unknown.any():
             refuse_rows(is_unknown, name, f"there is no pose with key {keys[is_unknown][0]}")
-        return places.astype(np.int64) if order is None else order[places]
+        return order[places]
 
     @property
     def declared_poses(self) -> tuple[Array, Array]:
@@ -182,7 +178,9 @@ class GraphData:
             self._poses = [(keys, poses)]
         return self._poses[0]
 
-    def _pose_table(self) -> tuple[Array, Array]:
+    @property
+    def pose_table(self) -> tuple[Array, Array]:
+        """`keys` and `poses`."""
         declared = self.declared_poses
         if len(declared[0]):
             return declared
@@ -205,12 +203,10 @@ def _twice(keys: Any) -> Array:
     return np.repeat(as_keys(keys, "keys")[:, None], 2, axis=1)
 
 
-def _lookup(keys: Array) -> tuple[Array | None, Array]:
-    """The sorting order (None for consecutive keys, which need no search) and the sorted keys."""
+def _lookup(keys: Array) -> tuple[Array, Array]:
+    """The sorting order and the sorted keys."""
     if not len(keys):
         raise InputError("the graph has no poses")
-    if (keys[1:] - keys[:-1] == 1).all():
-        return None, keys
     order = np.argsort(keys, kind="stable")
     ordered = keys[order]
     refuse_rows(ordered[1:] == ordered[:-1], lambda row: f"pose {ordered[row]}", "its key was added twice")

@@ -8,7 +8,7 @@ import numpy as np
 from robokit_ros.inputs import refuse_rows
 from robokit_ros.lanes.jit import Array, compiled
 from robokit_ros.pose_graph.data import GraphData, edge_namer
-from robokit_ros.pose_graph.edges import BETWEEN, POSE_PRIOR
+from robokit_ros.pose_graph.edges import BETWEEN, POSE_PRIOR, Edges
 
 
 class Layout:
@@ -16,21 +16,18 @@ class Layout:
 
     def __init__(self, graphs: Sequence[GraphData]) -> None:
         self.group = graphs[0].group
-        tables = [graph.edges for graph in graphs]
-        self.pose_starts = np.cumsum([0, *(len(graph.keys) for graph in graphs)])
-        self.edge_starts = np.cumsum([0, *(len(edges.kinds) for edges in tables)])
-        self.kinds = _joined([edges.kinds for edges in tables])
-        self.roots = _joined([edges.roots for edges in tables])
-        self.measurements = _joined([edges.measurements for edges in tables])
-        self.is_trusted = _joined([edges.is_trusted for edges in tables])
-        self.guesses = _joined([graph.poses for graph in graphs])
+        tables = Edges._make(zip(*[graph.edges for graph in graphs], strict=True))
+        keys, guesses = zip(*[graph.pose_table for graph in graphs], strict=True)
+        self.pose_starts, self.edge_starts = np.cumsum([0, *map(len, keys)]), np.cumsum([0, *map(len, tables.kinds)])
+        self.keys, self.guesses = _joined(keys), _joined(guesses)
+        self.kinds, self.is_trusted = _joined(tables.kinds), _joined(tables.is_trusted)
+        self.roots, self.measurements = _joined(tables.roots), _joined(tables.measurements)
         self.pose_graphs = np.repeat(np.arange(len(graphs)), np.diff(self.pose_starts))
 
-        self.ends = _joined(
-            [graph.indexes(e.keys, edge_namer(e.keys)) for graph, e in zip(graphs, tables, strict=True)]
-        )
-        if len(graphs) > 1:
-            self.ends += np.repeat(self.pose_starts[:-1], np.diff(self.edge_starts))[:, None]
+        self.ends, is_found = _consecutive_rows(self.keys, self.pose_starts, _joined(tables.keys), self.edge_starts)
+        for index in np.flatnonzero(~is_found).tolist():
+            rows = graphs[index].indexes(tables.keys[index], edge_namer(tables.keys[index]))
+            self.ends[self.edge_starts[index] : self.edge_starts[index + 1]] = self.pose_starts[index] + rows
         self.is_fixed = np.zeros(len(self.guesses), bool)
         for graph, first in zip(graphs, self.pose_starts.tolist(), strict=False):
             if len(graph.fixed):
@@ -68,7 +65,7 @@ class Layout:
         self.is_active = is_active
 
 
-def _joined(arrays: list[Array]) -> Array:
+def _joined(arrays: Sequence[Array]) -> Array:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
@@ -79,6 +76,22 @@ def _fixed_rows(graph: GraphData) -> Array:
             np.isnan(graph.poses[rows, 0]), lambda row: f"pose {graph.fixed[row]}", "it is fixed but has no value"
         )
     return rows
+
+
+@compiled
+def _consecutive_rows(keys: Array, pose_starts: Array, edge_keys: Array, edge_starts: Array) -> tuple[Array, Array]:
+    """The rows of the edges' poses in graphs whose keys count up by one, and for which graphs all were found."""
+    rows, is_found = np.empty(edge_keys.shape, np.int64), pose_starts[1:] > pose_starts[:-1]
+    for graph in range(len(is_found)):
+        first, end = pose_starts[graph], pose_starts[graph + 1]
+        for row in range(first, end):
+            is_found[graph] &= keys[row] - keys[first] == np.uint64(row - first)
+        for edge in range(edge_starts[graph], edge_starts[graph + 1] if is_found[graph] else 0):
+            for side in range(2):
+                offset = edge_keys[edge, side] - keys[first]
+                is_found[graph] &= offset < np.uint64(end - first)
+                rows[edge, side] = first + np.int64(offset)
+    return rows, is_found
 
 
 @compiled

@@ -1,6 +1,7 @@
 """Solves pose graphs, any number at once."""
 
 import dataclasses
+import itertools
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from robokit_ros.backends.base import Backend
 from robokit_ros.backends.options import BackendOptions
 from robokit_ros.backends.registry import select_float64_backend
 from robokit_ros.errors import InputError
+from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.threads import share_work
 from robokit_ros.optimizers.driver import check_dense_size
 from robokit_ros.optimizers.watch import Progress, Watch
@@ -149,22 +151,19 @@ def _solve_batch(
     is_outlier = chi2 > thresholds if is_outlier is None else is_outlier
     if graphs[0].tensor_sample is None:
         poses = backend.to_numpy(poses)
-    results, pose_starts, edge_starts = [], layout.pose_starts.tolist(), layout.edge_starts.tolist()
-    for index, (graph, own_summary) in enumerate(zip(graphs, summary, strict=True)):
-        own_poses, own_edges = slice(*pose_starts[index : index + 2]), slice(*edge_starts[index : index + 2])
-        keys, start = graph.keys.copy(), "given" if is_given[index] else "chordal"
-        anchors = keys[layout.is_anchor[own_poses]]
-        results.append(
-            GraphResult(
-                keys,
-                poses[own_poses],
-                own_summary,
-                chi2[own_edges],
-                is_outlier[own_edges],
-                anchors,
-                start,
-                graph.copy(),
-                options,
-            )
-        )
-    return results
+    keys, anchor_rows = layout.keys.copy(), np.flatnonzero(layout.is_anchor)
+    columns = (
+        _split(keys, layout.pose_starts),
+        _split(poses, layout.pose_starts),
+        summary,
+        _split(chi2, layout.edge_starts),
+        _split(is_outlier, layout.edge_starts),
+        _split(keys[anchor_rows], np.searchsorted(anchor_rows, layout.pose_starts)),
+        np.where(is_given, "given", "chordal").tolist(),
+        [graph.copy() for graph in graphs],
+    )
+    return list(map(GraphResult, *columns, itertools.repeat(options)))
+
+
+def _split(rows: Array, starts: Array) -> list[Array]:
+    return [rows[first:end] for first, end in itertools.pairwise(starts.tolist())]
