@@ -68,10 +68,14 @@ def overhead(peer):
     }
     calls = {name: caller(peer, SERVICES[name], name, [request]) for name, (_, request, _) in jobs.items()}
     single = single_ik_caller(peer)
-    with echo_node(f"{peer.namespace}_single", {"solve_ik": single()}) as echo:
+    # Each in its own process, since a second call in a row would find the caches warm.
+    with (
+        echo_node(f"{peer.namespace}_single", {"solve_ik": single()}) as echo,
+        echo_node(f"{peer.namespace}_empty", {}) as bare,
+    ):
         ours, empty, transport = in_turns(
             single,
-            caller(echo, GetState, "empty", [GetState.Request()]),
+            caller(bare, GetState, "empty", [GetState.Request()]),
             caller(echo, srv.SolveIK, "solve_ik", [ik_request(1)]),
             rounds=3000,
         )

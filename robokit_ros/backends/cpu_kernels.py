@@ -9,6 +9,7 @@ import numpy as np
 from robokit_ros.backends.base import Kernel
 from robokit_ros.lanes.jit import Array, for_cpu, specialized
 from robokit_ros.lanes.memory import atomic_add, lane_array
+from robokit_ros.lanes.priority import give_way
 from robokit_ros.lanes.threads import share_work
 
 WIDTH = 8  # two AVX2 registers, which hides most of an instruction's latency
@@ -27,6 +28,8 @@ def _for_each(claims: Array, count: int, arrays: tuple[Array, ...]) -> None:
         first = atomic_add(claims, 0, 1) * _ITEMS_PER_CLAIM
         if first >= count:
             return
+        if first:
+            give_way()
         for item in range(first, min(first + _ITEMS_PER_CLAIM, count)):
             kernel(item, *arrays)
 

@@ -31,13 +31,15 @@ from robokit_ros.ik.schedule import (
     start_strand,
 )
 from robokit_ros.lanes.jit import Array, Vector, shared
-from robokit_ros.lanes.memory import atomic_add, atomic_read, lane_count, number, single_lane, take_vector, write
+from robokit_ros.lanes.memory import atomic_read, claim, lane_count, number, single_lane, take_vector, write
 from robokit_ros.lanes.primitives import full_like, lane_bits, where
+from robokit_ros.lanes.priority import give_way
 from robokit_ros.optimizers.driver import OPTIMIZERS
 from robokit_ros.optimizers.state import Settings, State, initial_state, select_state, step, unpack_settings
 from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, RUNNING
 
 _WARM_COST = 1e-3  # that of a seed about 4 cm off
+_STEPS_PER_TURN = 512
 _CLAIM = 16  # strands that a SIMD group claims at once in a large batch, so that threads share few cache lines
 
 
@@ -80,7 +82,7 @@ def _solve(job: Job, problem: IKProblem, optimizer: Any, settings: Settings, not
     state = initial_state(notes[0], settings)
     slow_steps = full_like(notes[0], 0.0)
     busy, ended, claimed = 0, (1 << lane_count(notes)) - 1, (0, 0)
-    waiting = 0
+    waiting = steps = 0
     if len(job.targets) == 1 and int(job.policy[HEAD_START]):  # a warm start is done before rivals could be set up
         ended, waiting = 1, ended - 1
     while True:
@@ -96,6 +98,9 @@ def _solve(job: Job, problem: IKProblem, optimizer: Any, settings: Settings, not
             notes[IS_NEW] = 0.0
             state = select_state(is_new, initial_state(notes[0], settings), state)
 
+        steps += 1
+        if steps % _STEPS_PER_TURN == 0:
+            give_way()
         previous_cost = state.cost
         state = step(optimizer, problem, state, settings)
         is_start = state.iterations == 0.0
@@ -115,7 +120,7 @@ def _solve(job: Job, problem: IKProblem, optimizer: Any, settings: Settings, not
             ended |= _beaten_lanes(job, notes, busy)
         if waiting:
             if lane_bits((state.status == CONVERGED_TOLERANCE) & (notes[STRAND] == 0.0)) & 1:
-                atomic_add(job.counters, NEXT_STRAND, job.racers)  # the others need never start
+                claim(job.counters, NEXT_STRAND, job.racers)  # the others need never start
             elif ended or lane_bits((state.cost > _WARM_COST) | (state.iterations >= job.policy[HEAD_START])) & 1:
                 ended, waiting = ended | waiting, 0
 
@@ -131,7 +136,7 @@ def _refill(
     while not (has_strand and end_strand(job, problem, notes, lane)):
         if strand == end:
             count = _CLAIM if lane_count(problem.step) > 1 and len(job.results) >= 64 * _CLAIM else 1
-            strand = atomic_add(job.counters, NEXT_STRAND, count)
+            strand = claim(job.counters, NEXT_STRAND, count)
             end = strand + count
         if strand >= len(job.results):
             return False, (strand, end)

@@ -193,6 +193,11 @@ def atomic_add(counters: Array, index: int, amount: int) -> int:
         return int(counters[index]) - amount
 
 
+def claim(counters: Array, index: int, amount: int) -> int:
+    """`atomic_add` without that promise, which on a GPU would empty a cache."""
+    return atomic_add(counters, index, amount)
+
+
 def atomic_max(counters: Array, index: int, value: int) -> int:
     with _simulator_lock:
         old = int(counters[index])
@@ -210,24 +215,26 @@ def _counter(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _cuda_fence(builder: Any) -> None:
-    # NVVM ignores an atomic's ordering.
-    if is_cuda(builder):
-        barrier = ir.FunctionType(ir.VoidType(), [])
-        builder.call(cgutils.get_or_insert_function(builder.module, barrier, "llvm.nvvm.membar.gl"), [])
+    barrier = ir.FunctionType(ir.VoidType(), [])
+    builder.call(cgutils.get_or_insert_function(builder.module, barrier, "llvm.nvvm.membar.gl"), [])
 
 
-def _define_atomic(function: Any, operation: str) -> None:
+def _define_atomic(function: Any, operation: str, orders_writes: bool) -> None:
     @builtin(function, lambda *_: types.intp, (types.Array, _INDEX, _INDEX))
     def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operand = context.cast(builder, values[2], signature.args[2], types.int32)
-        _cuda_fence(builder)
+        needs_fences = orders_writes and is_cuda(builder)  # NVVM ignores an atomic's ordering
+        if needs_fences:
+            _cuda_fence(builder)
         old = builder.atomic_rmw(operation, _counter(context, builder, signature, values), operand, "acq_rel")
-        _cuda_fence(builder)
+        if needs_fences:
+            _cuda_fence(builder)
         return builder.sext(old, cgutils.intp_t)
 
 
-_define_atomic(atomic_add, "add")
-_define_atomic(atomic_max, "max")
+_define_atomic(atomic_add, "add", orders_writes=True)
+_define_atomic(claim, "add", orders_writes=False)
+_define_atomic(atomic_max, "max", orders_writes=False)
 
 
 @builtin(atomic_read, lambda *_: types.intp, (types.Array, _INDEX))

@@ -13,7 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robokit_ros.lanes.jit import Array, compiled, shared, subroutine
+from robokit_ros.lanes.priority import give_way
 
+_PIVOTS_PER_TURN = 512
 _LOWEST_BUCKET = 2  # a chain's ends get no priority, or it would be eliminated one link after another
 
 
@@ -137,7 +139,7 @@ def minimum_degree(starts: Array, neighbours: Array, groups: Array) -> Array:
         lists[position] = neighbours[position]
     for head in range(n, 2 * n + 3):
         buckets.after[head] = buckets.before[head] = head
-    done = stamp = 0
+    done = stamp = pivots = 0
 
     for group in range(len(groups) - 1):
         for node in range(groups[group], groups[group + 1]):
@@ -150,6 +152,9 @@ def minimum_degree(starts: Array, neighbours: Array, groups: Array) -> Array:
                 lowest += 1
             pivot = buckets.after[n + lowest]
             _unlink(buckets, pivot)
+            pivots += 1
+            if pivots % _PIVOTS_PER_TURN == 0:
+                give_way()
             if end + n - done > len(lists):
                 lists = np.concatenate((lists, _filled(len(lists), 0)))
             first, end = end, _gather_clique(graph, lists, pivot, end, member_of)

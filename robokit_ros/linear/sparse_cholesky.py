@@ -9,6 +9,7 @@ from numba import types
 
 from robokit_ros.lanes.jit import Array, compiled, shared
 from robokit_ros.lanes.memory import atomic_add, atomic_read
+from robokit_ros.lanes.priority import give_way
 from robokit_ros.lanes.simd import load, store
 from robokit_ros.lanes.threads import share_work
 from robokit_ros.linear.analysis import CPU_PANEL_WIDTH, Analysis
@@ -25,6 +26,7 @@ from robokit_ros.linear.blocks import (
 )
 
 _FLOPS_PER_THREAD = 4e6  # less than this is done before a thread wakes
+_BLOCKS_PER_TURN = 4000
 _yield_core = types.ExternalFunction("sched_yield", types.int32())
 
 
@@ -144,13 +146,23 @@ def _factor_panel(values: Array, panel: int, width: int, height: int, shape: Sha
             divide_block(values, panel + (i * width + j) * area, values, pivot_row + j * area, shape)
 
 
+@shared
+def _paced(blocks: int, analysis: Analysis, node: int) -> int:
+    """Count a supernode's blocks as work done, and give way once there has been enough."""
+    blocks += analysis.panel_starts[node + 1] - analysis.panel_starts[node]
+    if blocks < _BLOCKS_PER_TURN:
+        return blocks
+    give_way()
+    return 0
+
+
 @compiled
 def _factor(
     analysis: Analysis, tasks: Array, progress: Array, jacobians: Array, diagonal: Array, values: Array, shape: Shape
 ) -> None:
     """`progress` flags the finished supernodes; its last entry counts the claimed tasks."""
     area, is_alone = len(shape) ** 2, len(tasks) == 1
-    row_offsets = np.empty(len(analysis.order), np.int64)
+    row_offsets, blocks = np.empty(len(analysis.order), np.int64), 0
     while True:
         task = atomic_add(progress, len(progress) - 1, 1)
         if task >= len(tasks):
@@ -167,7 +179,9 @@ def _factor(
                 while not (is_alone or atomic_read(progress, analysis.updates[update, 0])):
                     _yield_core()
                 _apply_update(analysis, node, update, row_offsets, values, shape)
+                blocks = _paced(blocks, analysis, analysis.updates[update, 0])
             _factor_panel(values, panel, width, height, shape)
+            blocks = _paced(blocks, analysis, node)
             if not is_alone:
                 atomic_add(progress, node, 1)
 
@@ -175,11 +189,12 @@ def _factor(
 @compiled
 def _solve(analysis: Analysis, values: Array, right_side: Array, shape: Shape) -> Array:
     size, area, count = len(shape), len(shape) ** 2, len(analysis.parents)
-    x, solution = np.empty(right_side.size), np.empty(right_side.shape)
+    x, solution, blocks = np.empty(right_side.size), np.empty(right_side.shape), 0
     for column in range(len(analysis.order)):
         store(x, column * size, load(right_side, analysis.order[column] * size, shape), shape)
 
     for node in range(count):
+        blocks = _paced(blocks, analysis, node)
         first, rows = analysis.first_columns[node], analysis.row_starts[node]
         width, panel = analysis.first_columns[node + 1] - first, analysis.panel_starts[node] * area
         for i in range(analysis.row_starts[node + 1] - rows):
@@ -191,6 +206,7 @@ def _solve(analysis: Analysis, values: Array, right_side: Array, shape: Shape) -
     # Products are summed per lane, and across lanes only once per column.
     sums = np.zeros(CPU_PANEL_WIDTH * area)
     for node in range(count - 1, -1, -1):
+        blocks = _paced(blocks, analysis, node)
         first, rows = analysis.first_columns[node], analysis.row_starts[node]
         width, panel = analysis.first_columns[node + 1] - first, analysis.panel_starts[node] * area
         for i in range(analysis.row_starts[node + 1] - rows - 1, -1, -1):

@@ -14,7 +14,9 @@ class StoppingOptions(Options):
         None, "Converged when no entry of the projected gradient is larger.", float, minimum=0
     )
     cost_tolerance: float = option(
-        1e-9, "LM has converged when a full step gains less than this share of the cost.", minimum=0
+        1e-9,
+        "LM, or L-BFGS on a graph, has converged when a full step gains less than this share of the cost.",
+        minimum=0,
     )
     step_tolerance: float = option(
         1e-10, "LM has converged when a full step is smaller, relative to 1 + |x|.", minimum=0

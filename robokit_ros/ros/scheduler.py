@@ -1,9 +1,6 @@
 """Bounded queues with a worker thread each. Every job that is submitted gets exactly one answer."""
 
 import collections
-import contextlib
-import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -11,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from robokit_ros.errors import NodeError
+from robokit_ros.lanes.priority import move_thread_to_background
 
 _MAX_MERGED = 256
 _HANDOVER_SECONDS = 1e-3
-_BACKGROUND_NICENESS = 10
 
 
 class Busy(NodeError):
@@ -125,7 +122,7 @@ class WorkQueue:
 
     def _work(self) -> None:
         if self._is_background:
-            lower_thread_priority()
+            move_thread_to_background()
         while True:
             self._run(self._take())
 
@@ -143,10 +140,3 @@ class WorkQueue:
         else:
             for job, outcome in zip(jobs, outcomes, strict=True):
                 job.answer(job, outcome)
-
-
-def lower_thread_priority() -> None:
-    """Only Linux gives a thread its own priority. Threads that it starts inherit it."""
-    if sys.platform == "linux":
-        with contextlib.suppress(PermissionError):  # it is already lower
-            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _BACKGROUND_NICENESS)

@@ -11,11 +11,11 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from robokit_ros.lanes.jit import Array
+from robokit_ros.lanes.priority import move_thread_to_background
 from robokit_ros.lie.groups import spatial
 from robokit_ros.pose_graph.edges import BETWEEN
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.ros.frames import fill_pose
-from robokit_ros.ros.scheduler import lower_thread_priority
 from robokit_ros.ros.workbench import Workbench
 
 # rclpy holds the GIL while it serializes, about 15 µs for each of these, so larger graphs are thinned.
@@ -45,7 +45,7 @@ class Visualizer:
             self._wake.set()
 
     def _work(self) -> None:
-        lower_thread_priority()
+        move_thread_to_background()
         while self._wake.wait():
             self._wake.clear()
             result, frame = self._newest
