@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -9,6 +10,8 @@ from robokit_ros import BackendError, OptionError
 from robokit_ros.backends.torch.backend import TorchBackend
 from robokit_ros.conformance import CHECKS
 from robokit_ros.examples.inputs import demo_arm, reachable_targets, spiral_graph
+from robokit_ros.lanes.priority import move_thread_to_background
+from robokit_ros.lanes.threads import start_helper
 
 
 @pytest.mark.parametrize("backend", ["numpy", "torch"])
@@ -56,3 +59,17 @@ def test_running_out_of_device_memory_is_a_clear_error(monkeypatch):
         patch.setattr(TorchBackend, "run_lanes", exhausted)
         ik.solve(reachable_targets(ik, 2))
     assert ik.solve(reachable_targets(ik, 2)).success.all()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux schedules threads one by one")
+def test_background_threads_and_their_helpers_give_way_and_solve_the_same():
+    ik, graph = demo_arm(), spiral_graph(40, 40)
+    targets = reachable_targets(ik, 5000)
+
+    def solve():
+        policy = start_helper(lambda: os.sched_getscheduler(0)).result()
+        return policy, ik.solve(targets).positions.tobytes(), graph.optimize().poses.tobytes()
+
+    with ThreadPoolExecutor(initializer=move_thread_to_background) as background:
+        policy, *results = background.submit(solve).result()
+    assert policy == os.SCHED_BATCH and solve() == (os.SCHED_OTHER, *results)

@@ -4,9 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from robokit_ros.lanes.threads import start_helper
 from robokit_ros.optimizers.status import Status
 
-_POLL_SECONDS = 1e-3
+_POLL_SECONDS = 5e-3
 
 Progress = Callable[[int, float], None]  # called with the iteration and the batch's total cost
 
@@ -28,23 +29,21 @@ class Watch:
 
     @contextlib.contextmanager
     def signalling(self, signal: Callable[[int], None]) -> Iterator[None]:
-        """Pass an interruption to `signal` when one comes, while the body waits for a kernel."""
+        """Pass an interruption to `signal` when one comes, while the body waits for a kernel, or just after."""
         finished = threading.Event()
 
         def poll() -> None:
-            while not finished.wait(_POLL_SECONDS):
+            while not finished.wait(min(_POLL_SECONDS, self._time_limit - self.elapsed)):
                 if interruption := self.interruption():
                     return signal(interruption)
 
         if interruption := self.interruption():
             signal(interruption)
-        poller = threading.Thread(target=poll, daemon=True)
-        poller.start()
+        start_helper(poll)
         try:
             yield
         finally:
             finished.set()
-            poller.join()
 
     def interruption(self) -> Status:
         """CANCELLED, DEADLINE, or RUNNING (which is false) while the solve may go on."""
