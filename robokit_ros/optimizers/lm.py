@@ -36,7 +36,7 @@ class LevenbergMarquardt(NamedTuple):
             image = squared_image(problem)
         predicted = -dot(problem.gradient, problem.step) - 0.5 * image
         is_on_floor = stepping & (predicted > 0.0) & (0.5 * predicted < settings.min_gain_ratio * settings.gain_epsilon)
-        if any_of(is_on_floor):
+        if settings.gain_epsilon and any_of(is_on_floor):  # on a GPU, `any_of` alone would not spare the solve
             is_on_floor = is_on_floor & _little_is_left(problem, self.direction, image, state.cost, settings)
         cost = evaluate(problem)
         drop = state.cost - cost

@@ -40,7 +40,7 @@ def _use_amended_copy(copy: Path) -> None:
     variables = profile_variables()
     given = next(filter(None, map(os.environ.get, variables)), None)
     try:
-        root = ElementTree.parse(given).getroot() if given else Element("dds")
+        root = ElementTree.fromstring(Path(given).read_bytes().lstrip()) if given else Element("dds")
     except (OSError, ElementTree.ParseError) as error:  # ROS itself carries on too
         get_logger("robokit_ros").error(f"cannot read {given}, so Fast DDS will keep its buffers: {error}")
         return

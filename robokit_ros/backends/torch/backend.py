@@ -89,9 +89,9 @@ class TorchBackend(Backend):
             return torch.stack([_gradient(column.sum(), weights) for column in pulled.unbind(1)], 2)
 
     def signal(self, counters: Array, index: int, value: int) -> None:
-        # The current stream would wait for the very kernel that is to be stopped.
+        # The current stream would wait for the very kernel that is to be stopped, and `fill_` for its processors.
         with torch.cuda.stream(self.cuda.side_stream) if counters.is_cuda else contextlib.nullcontext():
-            counters[index : index + 1].fill_(value)
+            counters[index : index + 1].copy_(torch.tensor([value], dtype=counters.dtype))
 
     def synchronize(self) -> None:
         if self.device != "cpu":

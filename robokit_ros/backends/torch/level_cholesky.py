@@ -5,6 +5,7 @@ tree are independent, so those of a similar size are padded and factored as one 
 graphs, each level is thus one dense factorization across all the graphs.
 """
 
+import collections
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from robokit_ros.linear.analysis import Analysis, Elimination, analyze
 # Launches cost more than flops here, so panels may be wide and half empty.
 _PANEL_WIDTH = 128
 _PANEL_SLACK = 0.5
+_CAPTURED_CALL = 5  # a capture costs a few plain calls, and most solves need no more
 
 
 class _Batch(NamedTuple):
@@ -49,93 +51,72 @@ def _heights_in_tree(parents: Array) -> Array:
 
 
 class _Fronts:
-    """Where each supernode's padded front lies in one array of blocks."""
+    """Where each supernode's padded front lies in one array of blocks. The tables are on the device."""
 
-    def __init__(self, analysis: Analysis) -> None:
-        self.analysis, heights = analysis, np.diff(analysis.row_starts)
-        self.widths = np.diff(analysis.first_columns)
-        self.tails = heights - self.widths
+    def __init__(self, analysis: Analysis, device: Any) -> None:
+        self.on_device = on_device = functools.partial(torch.as_tensor, device=device)
+        heights, widths = np.diff(analysis.row_starts), np.diff(analysis.first_columns)
         classes = _heights_in_tree(analysis.parents) * 64 + np.log2(heights).astype(int) // 2
-        order = np.argsort(classes, kind="stable")
-        self.groups = np.split(order, np.flatnonzero(np.diff(classes[order])) + 1)
-        self.padded_widths, self.sizes, self.starts = (np.zeros(len(heights), np.int64) for _ in range(3))
+        order, tails = np.argsort(classes, kind="stable"), heights - widths
+        padded_widths, sizes, starts = np.zeros((3, len(heights)), np.int64)
+        self.groups: list[tuple[Array, int, int, int]] = []  # supernodes, and their first block, width and size
         self.block_count = 0
-        for nodes in self.groups:
-            self.padded_widths[nodes] = width = self.widths[nodes].max()
-            self.sizes[nodes] = size = width + self.tails[nodes].max()
-            self.starts[nodes] = self.block_count + np.arange(len(nodes)) * size * size
-            self.block_count += int(len(nodes) * size * size)
-        self._sorted_rows = np.repeat(np.arange(len(heights)), heights) * len(analysis.order) + analysis.rows
-
-    def place(self, nodes: Array, rows: Array) -> Array:
-        """The position of a row within a supernode's padded front."""
-        index = (
-            np.searchsorted(self._sorted_rows, nodes * len(self.analysis.order) + rows)
-            - self.analysis.row_starts[nodes]
+        for nodes in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
+            padded_widths[nodes] = width = int(widths[nodes].max())
+            sizes[nodes] = size = width + int(tails[nodes].max())
+            starts[nodes] = self.block_count + np.arange(len(nodes)) * size * size
+            self.groups.append((on_device(nodes), self.block_count, width, size))
+            self.block_count += len(nodes) * size * size
+        columns = [widths, tails, padded_widths, sizes, starts, analysis.row_starts[:-1], analysis.parents.clip(min=0)]
+        self.widths, self.tails, self._padded_widths, self._sizes, self.starts, self.row_starts, self.parents = (
+            on_device(np.stack(columns))
         )
-        return np.where(index < self.widths[nodes], index, index - self.widths[nodes] + self.padded_widths[nodes])
+        self.rows, self._variable_count = on_device(analysis.rows), len(analysis.order)
+        self._sorted_rows = torch.repeat_interleave(self.widths + self.tails) * self._variable_count + self.rows
 
     def blocks(self, nodes: Array, rows: Array) -> Array:
-        """(n, k, k) blocks for every pair of (n, k) rows; a pair with a negative row gets the spare block."""
-        places, nodes = self.place(nodes[:, None], rows), nodes[:, None, None]
-        blocks = self.starts[nodes] + places[:, :, None] * self.sizes[nodes] + places[:, None, :]
-        return np.where((rows[:, :, None] < 0) | (rows[:, None, :] < 0), self.block_count, blocks)
+        """The blocks for every pair of (n, k) rows, flat; a pair with a negative row gets the spare block."""
+        nodes = nodes[:, None]
+        index = torch.searchsorted(self._sorted_rows, nodes * self._variable_count + rows) - self.row_starts[nodes]
+        places = torch.where(index < self.widths[nodes], index, index - self.widths[nodes] + self._padded_widths[nodes])
+        blocks = (self.starts[nodes] + places * self._sizes[nodes])[:, :, None] + places[:, None, :]
+        return blocks.masked_fill_((rows[:, :, None] < 0) | (rows[:, None, :] < 0), self.block_count).reshape(-1)
 
 
 def plan_levels(pairs: Array, elimination: Elimination, device: Any) -> Plan:
     analysis = analyze(pairs, elimination, _PANEL_WIDTH, _PANEL_SLACK)
-    fronts, on_device = _Fronts(analysis), functools.partial(torch.as_tensor, device=device)
-    variable_count = len(analysis.order)
-    variable_of, node_of = (
-        np.append(analysis.order, variable_count),
-        np.repeat(np.arange(len(fronts.widths)), fronts.widths),
-    )
+    fronts, variable_count = _Fronts(analysis, device), len(analysis.order)
+    variable_of = fronts.on_device(np.append(analysis.order, variable_count))
 
     batches, padding = [], []
-    for nodes in fronts.groups:
-        width, size = int(fronts.padded_widths[nodes[0]]), int(fronts.sizes[nodes[0]])
-        place, widths = np.arange(size), fronts.widths[nodes, None]
-        is_real = np.where(place < width, place < widths, place - width < fronts.tails[nodes, None])
-        index = analysis.row_starts[nodes, None] + np.where(place < width, place, place - width + widths)
-        rows = np.where(is_real, analysis.rows[np.where(is_real, index, 0)], -1)
-        parent_blocks = fronts.blocks(analysis.parents[nodes].clip(min=0), rows[:, width:]).reshape(-1)
-        batches.append(
-            _Batch(
-                int(fronts.starts[nodes[0]]),
-                len(nodes),
-                width,
-                size,
-                on_device(variable_of[rows]),
-                on_device(parent_blocks),
-            )
-        )
-        padding.append((fronts.starts[nodes, None] + place * (size + 1))[~is_real & (place < width)])
+    for nodes, first_block, width, size in fronts.groups:
+        place, widths = torch.arange(size, device=device), fronts.widths[nodes, None]
+        is_pivot = place < width
+        is_real = torch.where(is_pivot, place < widths, place - width < fronts.tails[nodes, None])
+        index = fronts.row_starts[nodes, None] + torch.where(is_pivot, place, place - width + widths)
+        rows = torch.where(is_real, fronts.rows[index * is_real], -1)
+        parent_blocks = fronts.blocks(fronts.parents[nodes], rows[:, width:])
+        batches.append(_Batch(first_block, len(nodes), width, size, variable_of[rows], parent_blocks))
+        padding.append((fronts.starts[nodes, None] + place * (size + 1))[~is_real & is_pivot])
 
     # A factor belongs to the front of its first column, which holds both of its columns.
-    columns = analysis.end_columns.reshape(-1, 2)
-    owners = node_of[np.where(columns < 0, variable_count - 1, columns).min(axis=1)]
-    diagonal = fronts.blocks(node_of, np.arange(variable_count)[:, None]).reshape(-1)[np.argsort(analysis.order)]
-    indexes = (fronts.blocks(owners, columns).reshape(-1), diagonal, np.concatenate(padding))
-    return Plan(batches, fronts.block_count, *map(on_device, indexes))
+    node_of, columns = torch.repeat_interleave(fronts.widths), fronts.on_device(analysis.end_columns).reshape(-1, 2)
+    owners = node_of[torch.where(columns < 0, variable_count - 1, columns).amin(1)]
+    column_of = variable_of[:-1].argsort()
+    diagonal = fronts.blocks(node_of[column_of], column_of[:, None])
+    return Plan(batches, fronts.block_count, fronts.blocks(owners, columns), diagonal, torch.cat(padding))
 
 
-class _Replayed:
-    """Runs a function of fixed tensors; on CUDA from the second call on as a graph, which is one launch."""
-
-    def __init__(self, function: Callable[[], None], device: Any) -> None:
-        self._function, self._device, self._calls = function, device, 0
-        self._graph: Any = None
-
-    def __call__(self) -> None:
-        self._calls += 1
-        if self._device.type != "cuda" or self._calls == 1:  # the first call also sets up cuBLAS and cuSOLVER
-            return self._function()
-        with torch.cuda.device(self._device):
-            if self._graph is None:
-                self._graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
-                    self._function()
-            self._graph.replay()
+def _replayed(function: Callable[[], None], device: Any) -> Callable[[], None]:
+    """A function of fixed tensors as a CUDA graph, which is one launch. It must have run once before."""
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
+    with torch.cuda.stream(stream):  # `torch.cuda.graph` would wait for the whole device, and empty its cache
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            function()
+        finally:
+            graph.capture_end()
+    return graph.replay
 
 
 class LevelCholesky:
@@ -148,10 +129,8 @@ class LevelCholesky:
         self._fronts = zeros(plan.block_count + 1, block_size, block_size)
         self._x = zeros(len(plan.diagonal_blocks) + 1, block_size)
         self._panels = [zeros(b.fronts, b.size * block_size, b.width * block_size) for b in plan.batches]
-        self._eliminate, self._substitute = (
-            _Replayed(self._eliminate_levels, device),
-            _Replayed(self._substitute_levels, device),
-        )
+        self._calls: collections.Counter[str] = collections.Counter()
+        self._replays: dict[str, Callable[[], None]] = {}
 
     def factor(self, jacobians: Array, diagonal: Array) -> None:
         plan, fronts = self._plan, self._fronts.zero_()
@@ -160,12 +139,19 @@ class LevelCholesky:
         fronts.diagonal(dim1=1, dim2=2).index_add_(0, plan.diagonal_blocks, diagonal).index_fill_(
             0, plan.padding_blocks, 1.0
         )
-        self._eliminate()
+        self._run(self._eliminate_levels)
 
     def solve(self, right_side: Array) -> Array:
         self._x[:-1] = right_side
-        self._substitute()
+        self._run(self._substitute_levels)
         return self._x[:-1].clone()
+
+    def _run(self, phase: Callable[[], None]) -> None:
+        name = phase.__name__
+        self._calls[name] += 1
+        if self._x.is_cuda and self._calls[name] == _CAPTURED_CALL:
+            self._replays[name] = _replayed(phase, self._x.device)
+        self._replays.get(name, phase)()
 
     def _eliminate_levels(self) -> None:
         b = self._block
