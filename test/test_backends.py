@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -11,7 +12,7 @@ from robokit_ros.backends.torch.backend import TorchBackend
 from robokit_ros.conformance import CHECKS
 from robokit_ros.examples.inputs import demo_arm, reachable_targets, spiral_graph
 from robokit_ros.lanes.priority import move_thread_to_background
-from robokit_ros.lanes.threads import start_helper
+from robokit_ros.lanes.threads import share_work
 
 
 @pytest.mark.parametrize("backend", ["numpy", "torch"])
@@ -67,9 +68,10 @@ def test_background_threads_and_their_helpers_give_way_and_solve_the_same():
     targets = reachable_targets(ik, 5000)
 
     def solve():
-        policy = start_helper(lambda: os.sched_getscheduler(0)).result()
+        policy, both = set(), threading.Barrier(2)
+        share_work(lambda: (both.wait(10), policy.add(os.sched_getscheduler(0))), 2)
         return policy, ik.solve(targets).positions.tobytes(), graph.optimize().poses.tobytes()
 
     with ThreadPoolExecutor(initializer=move_thread_to_background) as background:
         policy, *results = background.submit(solve).result()
-    assert policy == os.SCHED_BATCH and solve() == (os.SCHED_OTHER, *results)
+    assert policy == {os.SCHED_BATCH} and solve() == ({os.SCHED_OTHER}, *results)

@@ -4,7 +4,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from robokit_ros.lanes.threads import start_helper
 from robokit_ros.optimizers.status import Status
 
 _POLL_SECONDS = 5e-3
@@ -39,7 +38,7 @@ class Watch:
 
         if interruption := self.interruption():
             signal(interruption)
-        start_helper(poll)
+        threading.Thread(target=poll, daemon=True).start()
         try:
             yield
         finally:

@@ -17,6 +17,7 @@ from rclpy.logging import get_logger
 from rclpy.utilities import get_rmw_implementation_identifier
 
 _TRUSTS_XML = "RMW_FASTRTPS_USE_QOS_FROM_XML"
+_SKIPS_LOCAL_FILE = "SKIP_DEFAULT_XML_FILE"
 _KILTED_RCLPY = 9
 _WRITERS, _READERS = ("data_writer", "publisher"), ("data_reader", "subscriber")
 
@@ -36,19 +37,29 @@ def freeing_buffers() -> Iterator[None]:
         yield
 
 
-def _use_amended_copy(copy: Path) -> None:
+def _profile_files() -> set[Path]:
+    """Those that Fast DDS would load."""
     variables = profile_variables()
-    given = next(filter(None, map(os.environ.get, variables)), None)
+    files = {Path(name).resolve() for name in filter(None, map(os.environ.get, variables))}
+    local = Path(f"DEFAULT_{variables[0].partition('_')[0]}_PROFILES.xml")
+    return files | {local.resolve()} if local.is_file() and os.environ.get(_SKIPS_LOCAL_FILE) != "1" else files
+
+
+def _use_amended_copy(copy: Path) -> None:
+    files = _profile_files()
     try:
-        root = ElementTree.fromstring(Path(given).read_bytes().lstrip()) if given else Element("dds")
-    except (OSError, ElementTree.ParseError) as error:  # ROS itself carries on too
-        get_logger("robokit_ros").error(f"cannot read {given}, so Fast DDS will keep its buffers: {error}")
+        if len(files) > 1:
+            raise ValueError("there is more than one")
+        root = ElementTree.fromstring(min(files).read_bytes().lstrip()) if files else Element("dds")
+    except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:  # ROS itself carries on too
+        names = " and ".join(map(str, sorted(files)))
+        get_logger("robokit_ros").error(f"Fast DDS will keep its buffers, as {names} cannot be amended: {error}")
         return
     copy.write_bytes(ElementTree.tostring(amended(root), "utf-8"))
-    os.environ[_TRUSTS_XML] = "1"
-    for name in variables:
-        if name == variables[0] or (given and os.environ.get(name) == given):
-            os.environ[name] = str(copy)
+    preferred, *others = profile_variables()
+    for name in others:
+        os.environ.pop(name, None)
+    os.environ.update({preferred: str(copy), _TRUSTS_XML: "1", _SKIPS_LOCAL_FILE: "1"})
 
 
 def amended(root: Element) -> Element:
@@ -65,19 +76,19 @@ def amended(root: Element) -> Element:
         Element(tag, profile_name=f"robokit_{tag}", is_default_profile="true") for tag, _ in (_WRITERS, _READERS)
     ]
 
-    mode = "ASYNCHRONOUS" if os.environ.get("RMW_FASTRTPS_PUBLICATION_MODE") == "ASYNCHRONOUS" else "SYNCHRONOUS"
+    mode = os.environ.get("RMW_FASTRTPS_PUBLICATION_MODE")
     for profile in root.findall(".//*[@profile_name]"):
         if profile.tag in _WRITERS + _READERS:
-            _replace(profile, "historyMemoryPolicy").text = "DYNAMIC"
+            _set(profile, "historyMemoryPolicy", "DYNAMIC")
             # ROS no longer sets these two once it trusts the XML.
-            qos = profile.find("qos")
-            qos = SubElement(profile, "qos") if qos is None else qos
-            SubElement(_replace(qos, "data_sharing"), "kind").text = "OFF"
-            if profile.tag in _WRITERS:
-                SubElement(_replace(qos, "publishMode"), "kind").text = mode
+            _set(profile, "qos/data_sharing/kind", "OFF")
+            if profile.tag in _WRITERS and mode != "AUTO":
+                _set(profile, "qos/publishMode/kind", "ASYNCHRONOUS" if mode == "ASYNCHRONOUS" else "SYNCHRONOUS")
     return root
 
 
-def _replace(parent: Element, tag: str) -> Element:
-    parent[:] = [child for child in parent if child.tag != tag]
-    return SubElement(parent, tag)
+def _set(element: Element, path: str, text: str) -> None:
+    for tag in path.split("/"):
+        child = element.find(tag)
+        element = SubElement(element, tag) if child is None else child
+    element.text = text

@@ -51,6 +51,14 @@ def test_large_and_many_graphs():
             )
 
 
+def test_repeated_solves_reserve_no_more_memory():
+    graph, reserved = spiral_graph(20, 20), []
+    for _ in range(12):
+        assert graph.optimize(optimizer="lbfgs", preconditioner_period=1, **CUDA).summary.converged
+        reserved.append(torch.cuda.memory_reserved())
+    assert reserved[-1] == reserved[3]
+
+
 def test_running_out_of_memory_is_survived():
     ik = demo_arm(**CUDA)
     targets = reachable_targets(ik, 4_000_000)

@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 
 from robokit_ros.examples.inputs import demo_arm, reachable_targets
-from robokit_ros.ros.fast_dds import amended
+from robokit_ros.ros.fast_dds import amended, freeing_buffers, profile_variables
 from test.processes import megabytes
 from test.ros.conftest import ARM
 from test.ros.harness import running_solver
 
 USERS_PROFILES = """<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <publisher profile_name="service">
-    <qos><publishMode><kind>ASYNCHRONOUS</kind></publishMode><latencyBudget/></qos>
+    <qos>
+      <publishMode><kind>ASYNCHRONOUS</kind><flow_controller_name>slow</flow_controller_name></publishMode>
+    </qos>
     <historyMemoryPolicy>PREALLOCATED</historyMemoryPolicy>
   </publisher>
 </profiles>"""
@@ -42,8 +44,19 @@ def test_the_profile_that_the_node_was_given_still_applies(solver):
     assert {row[1].partition(":")[0] for row in rows if f"socket:[{row[9]}]" in own} == {"0100007F"}  # 127.0.0.1
 
 
-def test_a_users_endpoint_profile_changes_only_in_what_ros_would_override():
+@pytest.mark.parametrize(("mode", "kind"), [("", "SYNCHRONOUS"), ("AUTO", "ASYNCHRONOUS")])
+def test_a_users_endpoint_profile_changes_only_in_what_ros_would_override(mode, kind, monkeypatch):
+    monkeypatch.setenv("RMW_FASTRTPS_PUBLICATION_MODE", mode)
     (profile,) = amended(ElementTree.fromstring(USERS_PROFILES)).findall("profiles/publisher")
-    assert [policy.text for policy in profile.findall("historyMemoryPolicy")] == ["DYNAMIC"]
-    settings = {setting.tag: setting.findtext("kind") for setting in profile.find("qos")}
-    assert settings == {"latencyBudget": None, "data_sharing": "OFF", "publishMode": "SYNCHRONOUS"}
+    assert " ".join(profile.itertext()).split() == [kind, "slow", "OFF", "DYNAMIC"]
+
+
+def test_a_profile_file_in_the_working_directory_is_amended_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.chdir(tmp_path)
+    for library in ("FASTDDS", "FASTRTPS"):
+        Path(f"DEFAULT_{library}_PROFILES.xml").write_text("\n" + USERS_PROFILES)
+    with freeing_buffers():
+        copy = ElementTree.parse(os.environ[profile_variables()[0]])
+    assert copy.findtext("profiles/publisher/historyMemoryPolicy") == "DYNAMIC"
+    assert os.environ["SKIP_DEFAULT_XML_FILE"] == "1"

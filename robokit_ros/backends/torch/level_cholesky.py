@@ -7,6 +7,7 @@ graphs, each level is thus one dense factorization across all the graphs.
 
 import collections
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from robokit_ros.lanes.jit import Array, compiled
 from robokit_ros.linear.analysis import Analysis, Elimination, analyze
 
 # Launches cost more than flops here, so panels may be wide and half empty.
-_PANEL_WIDTH = 128
+_PANEL_WIDTH = 80  # past 512 rows, some versions of torch call MAGMA, which may not be captured
 _PANEL_SLACK = 0.5
 _CAPTURED_CALL = 5  # a capture costs a few plain calls, and most solves need no more
 
@@ -107,16 +108,27 @@ def plan_levels(pairs: Array, elimination: Elimination, device: Any) -> Plan:
     return Plan(batches, fronts.block_count, fronts.blocks(owners, columns), diagonal, torch.cat(padding))
 
 
-def _replayed(function: Callable[[], None], device: Any) -> Callable[[], None]:
-    """A function of fixed tensors as a CUDA graph, which is one launch. It must have run once before."""
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(device)
-    with torch.cuda.stream(stream):  # `torch.cuda.graph` would wait for the whole device, and empty its cache
-        graph.capture_begin(capture_error_mode="thread_local")
-        try:
-            function()
-        finally:
-            graph.capture_end()
-    return graph.replay
+class _Captures(threading.local):
+    """A thread's graphs share one stream and memory pool per device. Torch would not reuse a dead graph's own."""
+
+    def __init__(self) -> None:
+        self._latest: dict[Any, tuple[Any, Any]] = {}
+
+    def replayed(self, function: Callable[[], None], device: Any) -> Callable[[], None]:
+        """A function of fixed tensors as a CUDA graph, which is one launch. It must have run once before."""
+        stream, previous = self._latest.get(device) or (torch.cuda.Stream(device), None)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.stream(stream):  # `torch.cuda.graph` would wait for the whole device, and empty its cache
+            graph.capture_begin(pool=previous and previous.pool(), capture_error_mode="thread_local")
+            try:
+                function()
+            finally:
+                graph.capture_end()
+        self._latest[device] = stream, graph
+        return graph.replay
+
+
+_captures = _Captures()
 
 
 class LevelCholesky:
@@ -150,7 +162,7 @@ class LevelCholesky:
         name = phase.__name__
         self._calls[name] += 1
         if self._x.is_cuda and self._calls[name] == _CAPTURED_CALL:
-            self._replays[name] = _replayed(phase, self._x.device)
+            self._replays[name] = _captures.replayed(phase, self._x.device)
         self._replays.get(name, phase)()
 
     def _eliminate_levels(self) -> None:
