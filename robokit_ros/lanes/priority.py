@@ -31,7 +31,9 @@ def give_way() -> None:
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     def call(name: str, *arguments: Any) -> Any:
         kind = ir.FunctionType(cgutils.int32_t, [argument.type for argument in arguments])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+        function = cgutils.get_or_insert_function(builder.module, kind, name)
+        function.attributes.add("cold")  # or the loop around it keeps its numbers out of the registers
+        return builder.call(function, arguments)
 
     if sys.platform == "linux" and not is_cuda(builder):
         policy = call("sched_getscheduler", cgutils.int32_t(0))
