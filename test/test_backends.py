@@ -72,6 +72,9 @@ def test_background_threads_and_their_helpers_give_way_and_solve_the_same():
         share_work(lambda: (both.wait(10), policy.add(os.sched_getscheduler(0))), 2)
         return policy, ik.solve(targets).positions.tobytes(), graph.optimize().poses.tobytes()
 
+    with ThreadPoolExecutor() as trial:
+        if trial.submit(os.sched_setscheduler, 0, os.SCHED_BATCH, os.sched_param(0)).exception():
+            pytest.skip("this kernel offers no SCHED_BATCH")
     with ThreadPoolExecutor(initializer=move_thread_to_background) as background:
         policy, *results = background.submit(solve).result()
     assert policy == {os.SCHED_BATCH} and solve() == ({os.SCHED_OTHER}, *results)

@@ -19,7 +19,7 @@ from robokit_ros.lanes.simd import builtin, is_cuda
 def move_thread_to_background() -> None:
     """Threads that it starts follow. Niceness on top would starve it whenever other programs fill the cores."""
     if sys.platform == "linux":
-        with contextlib.suppress(PermissionError):  # its policy is lower still
+        with contextlib.suppress(OSError):  # its policy is lower still, or a sandbox offers no other
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
