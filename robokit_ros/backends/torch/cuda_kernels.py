@@ -57,7 +57,7 @@ def _compiled(template: Callable[..., None], body: Kernel) -> Any:
 class CudaKernels:
     def __init__(self, device: Any) -> None:
         self.device = device
-        self.side_stream = torch.cuda.Stream(device)
+        self.side_stream = torch.cuda.Stream(device, priority=-1)  # ordinary ones are handed out again and again
         self.lane_capacity = torch.cuda.get_device_properties(device).multi_processor_count * _THREADS_PER_PROCESSOR
         warnings.filterwarnings("ignore", "Grid size .* under-utilization")
 
