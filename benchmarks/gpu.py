@@ -4,6 +4,7 @@ import sys
 
 import torch
 
+from benchmarks.afresh import solve_batch_afresh
 from benchmarks.generated import city_graph
 from benchmarks.report import duration, median_time, row, speedup, table, verdict
 from robokit_ros import IKSolver, Robot, optimize_graphs
@@ -44,12 +45,6 @@ def ik(device):
             row(f"{count:,}", dtype, duration(seconds), f"{count / seconds:,.0f}", f"{solved:.2%}", target)
 
 
-def solve_afresh(batch, **options):
-    for graph in batch:
-        graph.derived = {}
-    return optimize_graphs(batch, **options)
-
-
 def graphs(device):
     table("Pose graphs", "Job", "torch", "numpy", "Speed-up", "Target")
     jobs = {
@@ -59,8 +54,8 @@ def graphs(device):
     }
     for title, (batch, target) in jobs.items():
         is_right = all(result.summary.converged for result in optimize_graphs(batch, backend="torch", device=device))
-        ours = median_time(lambda batch=batch: solve_afresh(batch, backend="torch", device=device))
-        cpu = median_time(lambda batch=batch: solve_afresh(batch))
+        ours = median_time(lambda batch=batch: solve_batch_afresh(batch, backend="torch", device=device))
+        cpu = median_time(lambda batch=batch: solve_batch_afresh(batch))
         ratio, met = speedup(ours, cpu, target or 0, is_right)
         row(title, duration(ours), duration(cpu), ratio, met if target or not is_right else "none")
 

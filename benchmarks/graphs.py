@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from benchmarks.afresh import solve_afresh
 from benchmarks.generated import city_graph
 from benchmarks.graph_peers import WITHIN, g2o_time, gtsam_time
 from benchmarks.report import duration, median_time, row, speedup, table
@@ -12,12 +13,6 @@ from robokit_ros.examples.inputs import spiral_graph
 from test.graphs import DATASETS, GTSAM_DATA, OPTIMA, gtsam_cost, gtsam_refined_cost, updates
 
 LOOP_DENSE = ("sphere2500", "torus3D", "cubicle", "sphere_smallnoise.graph", "generated 3D spiral")
-
-
-def solve_afresh(graph, **options):
-    """A graph keeps its analysis between solves, which a peer cannot."""
-    graph.derived = {}
-    return graph.optimize(**options)
 
 
 def graphs():

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.afresh import solve_afresh
 from benchmarks.generated import city_graph
-from benchmarks.graphs import solve_afresh
 from benchmarks.report import duration, median_time, repeated, row, table, timed, verdict
 from benchmarks.traffic import IK, graph_request, ik_request, quiet_solver, transports
 from robokit_ros import LiveGraph

@@ -16,9 +16,9 @@ from rcl_interfaces.srv import GetParameters
 from rclpy.serialization import serialize_message
 from robokit_msgs import msg, srv
 
+from benchmarks.afresh import solve_afresh
 from benchmarks.echo import SERVICES
 from benchmarks.generated import city_graph
-from benchmarks.graphs import solve_afresh
 from benchmarks.report import duration, median_time, row, slowdown, table, timed, verdict
 from benchmarks.traffic import (
     IK,

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import optimize
 
-from benchmarks.graphs import solve_afresh
+from benchmarks.afresh import solve_afresh
 from benchmarks.report import duration, median_time, row, speedup, table, timed
 from robokit_ros import Problem
 from robokit_ros.examples import hand_eye

@@ -5,8 +5,8 @@ import multiprocessing
 import gtsam
 import numpy as np
 
+from benchmarks.afresh import solve_afresh, solve_batch_afresh
 from benchmarks.generated import city_graph
-from benchmarks.graphs import solve_afresh
 from benchmarks.report import duration, median_time, row, slowdown, speedup, table, timed
 from robokit_ros import SE3, LiveGraph, PoseGraph, optimize_graphs
 from robokit_ros.examples.inputs import spiral_graph
@@ -145,12 +145,7 @@ def small_graphs():
             while optimizer.error() > goal and optimizer.iterations() < 10:
                 optimizer.iterate()
 
-    def by_us():
-        for graph in graphs:
-            graph.derived = {}
-        optimize_graphs(graphs)
-
-    ours, theirs = median_time(by_us), median_time(by_gtsam)
+    ours, theirs = median_time(lambda: solve_batch_afresh(graphs)), median_time(by_gtsam)
     row("1,000 graphs of 30 poses", duration(ours), duration(theirs), *speedup(ours, theirs, 5))
 
 
