@@ -29,6 +29,7 @@
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-click</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
+  <exec_depend>python3-lxml</exec_depend>
 
   <test_depend>python3-pytest</test_depend>
 

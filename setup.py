@@ -144,11 +144,14 @@ setup(
         "matplotlib",
         "click>=8",
         "tqdm",
+        "lxml>=4.8",
     ],
     extras_require={
         "ros": runtime_wheels("kilted" if WHEEL_DISTRO == "none" else WHEEL_DISTRO),
         "torch": ["torch>=2.4"],
-        "cuda": ["torch>=2.4", "numba-cuda>=0.30"],
+        # Only numba-cuda's extras bring the compiler, NVVM. It must match the CUDA that PyTorch was built for.
+        "cuda": ["torch>=2.9", "numba-cuda[cu13]>=0.30"],
+        "cuda12": ["torch>=2.4", "numba-cuda[cu12]>=0.30"],
         "test": ["pytest"],
     },
     data_files=[

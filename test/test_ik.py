@@ -263,3 +263,15 @@ def test_a_head_start_changes_no_answer(offset):
     targets, seeds = ik.forward(joints), joints + np.random.default_rng(0).normal(0, offset, joints.shape)
     alone = [ik.solve(target, seed).table[0] for target, seed in zip(targets, seeds, strict=True)]
     assert_array_equal(alone, ik.solve(targets, seeds).table)
+
+
+@pytest.mark.parametrize("start", [-np.pi, 0.0], ids=["from −π", "from 0"])
+def test_tracking_follows_a_joint_that_its_driver_wraps(start):
+    ik, q = solver("kinova"), np.array([2.9, 2.5, 1.5, -0.3, 2.0, 0.2])
+    turns, goal = np.isinf(ik.upper), q + [0.6, 0, 0, 0.6, 0, -0.6]
+    tracker = Tracker(ik, q)
+    for target in ik.forward(np.linspace(q, goal, 200)):
+        step = tracker.step(target, 0.01, measured=np.where(turns, (q - start) % (2 * np.pi) + start, q))
+        q = step.positions
+    assert step.state is TrackingState.REACHED
+    assert_allclose(q, goal, atol=1e-3)

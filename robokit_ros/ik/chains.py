@@ -1,6 +1,5 @@
 """Flattens the paths from a base to its tips into the tables that the kernels read."""
 
-import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -31,10 +30,12 @@ class Segment:
 
 @dataclass
 class Variable:
-    """An independent joint, within the limits of every joint that follows it."""
+    """An independent joint, within the limits of the joints on the chains that follow it."""
 
     lower: float
     upper: float
+    hard_lower: float  # the robot may rest between these and the limits, but is never sent there
+    hard_upper: float
     velocity: float
     is_angle: bool
     is_periodic: bool  # a full turn leaves every link where it was
@@ -80,8 +81,10 @@ class Chains:
         index = {name: position for position, name in enumerate(self.variables)}
         geometry, structure = [], []
         for chain in self.segments:
-            for position, segment in enumerate(chain):
-                is_repeat = any(earlier.variable == segment.variable for earlier in chain[:position])
+            seen: set[str] = set()
+            for segment in chain:
+                is_repeat = segment.variable in seen
+                seen.add(segment.variable)
                 geometry.append((*segment.origin, segment.multiplier, segment.offset))
                 structure.append((segment.kind, index.get(segment.variable, 0), is_repeat))
         return np.array(geometry), np.array(structure, np.int32)
@@ -136,7 +139,7 @@ def _z_onto(axis: Numbers) -> Numbers:
 def _follow_mimics(robot: Robot, joint: Joint) -> tuple[Joint, float, float]:
     """The independent joint that moves this one, with the multiplier and offset that lead from it."""
     multiplier, offset, followed = 1.0, 0.0, [joint.name]
-    while joint.mimic and any(other.name == joint.mimic.joint for other in robot.joints):
+    while joint.mimic and robot.has_joint(joint.mimic.joint):
         if joint.mimic.joint in followed:
             raise InputError(f"mimic joints form a cycle: {', '.join(followed)}")
         multiplier, offset = multiplier * joint.mimic.multiplier, offset + multiplier * joint.mimic.offset
@@ -151,50 +154,31 @@ def _add_variable(chains: Chains, robot: Robot, joint: Joint) -> tuple[str, floa
     source, multiplier, offset = _follow_mimics(robot, joint)
     if source.name not in chains.variables:
         is_angle = source.kind != "prismatic"
-        variable = Variable(source.lower, source.upper, source.velocity, is_angle, is_angle)
+        variable = Variable(
+            source.lower, source.upper, source.hard_lower, source.hard_upper, source.velocity, is_angle, is_angle
+        )
         if source.mimic:
             variable.defect = f"joint {source.name!r} mimics the unknown joint {source.mimic.joint!r}; mend or lock it"
-        for follower in _followers(robot, source):
-            # Off the chain, limits that leave no room at all are a slip in the URDF, which must not block it.
-            limited = _limited_by(variable, *follower)
-            variable = limited if limited.lower < limited.upper else variable
         chains.variables[source.name] = variable
-    variable = chains.variables[source.name] = _limited_by(chains.variables[source.name], joint, multiplier, offset)
-    if variable.lower > variable.upper:
-        raise InputError(f"the limits of mimic joint {joint.name!r} leave no position for joint {source.name!r}")
+    if joint is not source and multiplier != 0:
+        _limit_by_follower(chains.variables[source.name], joint, multiplier, offset)
     return source.name, multiplier, offset
 
 
-def _followers(robot: Robot, source: Joint) -> list[tuple[Joint, float, float]]:
-    """Every joint that mimics `source`, on the chain or off it: the robot moves them all."""
-    found, leaders = [], [source.name]
-    for leader in leaders:
-        for joint in robot.joints:
-            if joint.mimic and joint.mimic.joint == leader and joint.name not in leaders:
-                found.append((joint, *_follow_mimics(robot, joint)[1:]))
-                leaders.append(joint.name)
-    return found
-
-
-def _limited_by(variable: Variable, follower: Joint, multiplier: float, offset: float) -> Variable:
-    if multiplier == 0:
-        return variable
+def _limit_by_follower(variable: Variable, follower: Joint, multiplier: float, offset: float) -> None:
     lower, upper = sorted((limit - offset) / multiplier + 0.0 for limit in (follower.lower, follower.upper))
-    return dataclasses.replace(
-        variable,
-        lower=max(variable.lower, lower),
-        upper=min(variable.upper, upper),
-        velocity=min(variable.velocity, follower.velocity / abs(multiplier)),
-        is_periodic=variable.is_periodic and follower.kind != "prismatic" and multiplier == round(multiplier),
-    )
+    lower, upper = max(variable.lower, lower), min(variable.upper, upper)
+    if lower < upper:  # ROS never checks a mimic's limits, so those that leave no range are a slip in the URDF
+        variable.lower, variable.upper = lower, upper
+    variable.velocity = min(variable.velocity, follower.velocity / abs(multiplier))
+    variable.is_periodic &= follower.kind != "prismatic" and multiplier == round(multiplier)
 
 
 def _lock(chains: Chains, name: str, value: float) -> None:
     if name not in chains.variables:
         raise InputError(f"cannot lock {unknown_name('joint', name, chains.variables)}")
     variable = chains.variables[name]
-    if not variable.lower <= value <= variable.upper or not math.isfinite(value):
-        raise InputError(
-            f"joint {name!r} cannot be locked at {value}: its limits are [{variable.lower}, {variable.upper}]"
-        )
-    variable.lower = variable.upper = value
+    lowest, highest = variable.hard_lower, variable.hard_upper
+    if not lowest <= value <= highest or not math.isfinite(value):
+        raise InputError(f"joint {name!r} cannot be locked at {value}: its limits are [{lowest}, {highest}]")
+    variable.lower = variable.upper = variable.hard_lower = variable.hard_upper = value

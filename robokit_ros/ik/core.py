@@ -12,7 +12,7 @@ from robokit_ros.errors import InputError
 from robokit_ros.ik import schedule
 from robokit_ros.ik.chains import Chains
 from robokit_ros.ik.kinematics import forward_kernel
-from robokit_ros.ik.launcher import Launcher
+from robokit_ros.ik.launcher import Launcher, Leash
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.ik.result import to_host
 from robokit_ros.lanes.jit import Array
@@ -38,6 +38,8 @@ class ChainSolver:
         self.chains, self.tips, self.weights, self.options = chains, tips, weights, options
         limits = [(v.lower, v.upper, v.velocity, *v.sampled_range) for v in chains.variables.values()]
         self.lower, self.upper, self.velocity_limits, *sampled = np.reshape(limits, (-1, 5)).T
+        hard_limits = [(variable.hard_lower, variable.hard_upper) for variable in chains.variables.values()]
+        self.hard_lower, self.hard_upper = np.reshape(hard_limits, (-1, 2)).T
         self.sampled_ranges, self.middle = sampled, np.mean(sampled, axis=0)
         self.is_periodic = np.array([variable.is_periodic for variable in chains.variables.values()], bool)
         self.is_redundant = (self.lower < self.upper).sum() > weights.sum()
@@ -70,33 +72,34 @@ class ChainSolver:
         return Plan(options, backend, describe(options, backend), branches)
 
     def run(
-        self, plan: Plan, targets: Array, seeds: Array | None, watch: Watch | None = None, max_step: Array | None = None
+        self, plan: Plan, targets: Array, seeds: Array | None, watch: Watch | None = None, leash: Leash | None = None
     ) -> tuple[Array, Any]:
         """The table of results, as an array or a tensor like `targets`, and the traces."""
         backend, wants_numpy = plan.backend, type(targets) is np.ndarray
         with backend.solving():
             targets, seeds = backend.asarray(targets), None if seeds is None else backend.asarray(seeds)
             if len(plan.branches) == 1:
-                table, traces = plan.branches[0][2].launch(targets, seeds, watch, max_step)
+                table, traces = plan.branches[0][2].launch(targets, seeds, watch, leash)
             else:
-                table, traces = self._run_branches(plan, targets, seeds, watch, max_step)
+                table, traces = self._run_branches(plan, targets, seeds, watch, leash)
             if wants_numpy and backend.xp is not np:
                 table = backend.to_numpy(table).astype(float, copy=False)
                 positions = table[:, schedule.POSITIONS :]
-                np.clip(positions, self.lower, self.upper, out=positions)  # float32 may not hold a locked value
+                lower, upper = (self.lower, self.upper) if leash is None else (leash.lower, leash.upper)
+                np.clip(positions, lower, upper, out=positions)  # float32 may not hold a locked value
                 traces = to_host(traces) if traces is not None else None
         return table, traces
 
     def _run_branches(
-        self, plan: Plan, targets: Array, seeds: Array | None, watch: Watch | None, max_step: Array | None
+        self, plan: Plan, targets: Array, seeds: Array | None, watch: Watch | None, leash: Leash | None
     ) -> tuple[Array, Any]:
         """Branches that share no joint restart on their own, and their rows are merged."""
         backend, table, histories = plan.backend, None, []
         head, costs = slice(schedule.POSITIONS), [schedule.COST, schedule.INITIAL_COST]
         for tips, variables, launcher in plan.branches:
             own_seeds = None if seeds is None else backend.asarray(seeds[:, variables])
-            own_step = None if max_step is None else max_step[variables]
-            rows, traces = launcher.launch(backend.asarray(targets[:, tips]), own_seeds, watch, own_step)
+            own_leash = None if leash is None else Leash._make(column[variables] for column in leash)
+            rows, traces = launcher.launch(backend.asarray(targets[:, tips]), own_seeds, watch, own_leash)
             table = backend.zeros(len(rows), schedule.POSITIONS + len(self.lower)) if table is None else table
             total_costs = table[:, costs] + rows[:, costs]
             # Every failure's status is above success's, so the worst of each column is its largest.

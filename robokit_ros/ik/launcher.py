@@ -1,7 +1,7 @@
 """Prepares the kernel's tables for one group of tips, and launches it."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,14 @@ _FLOAT32_MIN_DAMPING = 1e-6  # less vanishes beside JJᵀ
 _PATIENCE = {"lm": (2, 0.85), "lbfgs": (6, 0.9), "bfgs": (6, 0.9)}
 _HEAD_START = 3  # iterations for which a close seed of the caller's runs alone
 _SEED_PATIENCE_FACTOR = 4  # the caller's seed is worth more than a random one
+
+
+class Leash(NamedTuple):
+    """Bounds for one launch, in which no joint takes another turn."""
+
+    lower: Array  # (dof,) in place of the limits
+    upper: Array
+    max_step: Array  # from each seed
 
 
 class Launcher:
@@ -59,12 +67,9 @@ class Launcher:
         }
 
     def launch(
-        self, targets: Array, seeds: Array | None, watch: Watch | None = None, max_step: Array | None = None
+        self, targets: Array, seeds: Array | None, watch: Watch | None = None, leash: Leash | None = None
     ) -> tuple[Array, Array | None]:
-        """The rows of results for (B, tips, 7) targets, and their traces if the options ask for them.
-
-        `max_step` bounds each joint's distance from its seed.
-        """
+        """The rows of results for (B, tips, 7) targets, and their traces if the options ask for them."""
         backend, count = self.backend, len(targets)
         racers = (
             self.options.max_attempts
@@ -74,10 +79,11 @@ class Launcher:
         results = backend.empty(count * racers, self.columns)
         traces = self._traces(count) if self.options.trace else self.no_traces
         tables = self.tables[seeds is not None]
-        if max_step is not None:
-            joints = self.joints.copy()
-            joints[:, : schedule.LOWER] = joints[:, schedule.LOWER : schedule.PERIOD]
-            joints[:, schedule.PERIOD], joints[:, schedule.MAX_STEP] = 0.0, max_step
+        if leash is not None:
+            joints, limits = self.joints.copy(), _rounded_inward(leash.lower, leash.upper, backend.dtype)
+            joints[:, schedule.LOWER], joints[:, schedule.UPPER] = limits
+            joints[:, schedule.SOLVE_LOWER], joints[:, schedule.SOLVE_UPPER] = limits
+            joints[:, schedule.PERIOD], joints[:, schedule.MAX_STEP] = 0.0, leash.max_step
             tables = (backend.asarray(joints), *tables[1:])
         seeds = self.default_seed if seeds is None else seeds
         if 0 < count <= _MAX_LAUNCH:
@@ -132,22 +138,19 @@ class Launcher:
 def _joint_table(chains: Chains, dtype: str) -> Array:
     rows = []
     for variable in chains.variables.values():
-        lower, upper = _rounded_inward(variable.lower, variable.upper, dtype)
+        lower, upper = _rounded_inward(np.array(variable.lower), np.array(variable.upper), dtype)
         # A joint with a full turn of room is solved without limits, and then turned back inside them.
         turns_freely = variable.is_periodic and upper - lower >= TURN
         solve_bounds = (-math.inf, math.inf) if turns_freely else (lower, upper)
-        rows.append((*solve_bounds, lower, upper, TURN * turns_freely, math.inf))
-    return np.array(rows)
+        rows.append((*solve_bounds, lower, upper, TURN * turns_freely, math.inf, not variable.is_angle))
+    return np.array(rows, float)
 
 
-def _rounded_inward(lower: float, upper: float, dtype: str) -> tuple[float, float]:
-    low, high = np.array([lower, upper], dtype)
-    if low < high:
-        low, high = (
-            (low if float(low) >= lower else np.nextafter(low, high)),
-            (high if float(high) <= upper else np.nextafter(high, low)),
-        )
-    return float(low), float(high)
+def _rounded_inward(lower: Array, upper: Array, dtype: str) -> tuple[Array, Array]:
+    if dtype == "float64":
+        return lower, upper
+    low, high = lower.astype(dtype), upper.astype(dtype)
+    return np.where(low < lower, np.nextafter(low, high), low), np.where(high > upper, np.nextafter(high, low), high)
 
 
 def _goal_table(chains: Chains, weights: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from robokit_ros.ik.chains import TURN
 from robokit_ros.ik.core import ChainSolver
+from robokit_ros.ik.launcher import Leash
 from robokit_ros.ik.schedule import INITIAL_COST, POSITIONS, STATUS
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, NO_PROGRESS
@@ -38,7 +39,8 @@ class Search:
         self, targets: Array, seeds: Array, max_step: Array | None = None, keeps_all: bool = False, **changes: Any
     ) -> Array:
         plan = self._solver.plan(self._options | changes, targets, keeps_all)
-        return self._solver.run(plan, targets, seeds, self._watch, max_step)[0]
+        leash = None if max_step is None else Leash(self._solver.lower, self._solver.upper, max_step)
+        return self._solver.run(plan, targets, seeds, self._watch, leash)[0]
 
     def _is_interrupted(self) -> bool:
         return bool(self._watch and self._watch.interruption())

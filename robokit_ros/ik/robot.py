@@ -1,12 +1,12 @@
 """The kinematic tree of a robot."""
 
+import functools
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from robokit_ros.errors import InputError, unknown_name
-from robokit_ros.ik.urdf import Joint, parse_urdf
+from robokit_ros.ik.urdf import XACRO_ADVICE, Joint, parse_urdf
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +14,7 @@ class Robot:
     name: str
     links: tuple[str, ...] = field(repr=False)
     joints: tuple[Joint, ...] = field(repr=False)
+    leftover_xacro: str = field(default="", repr=False)  # a tag that was passed over, as ROS does
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Robot":
@@ -29,7 +30,18 @@ class Robot:
         return cls(*parse_urdf(text))
 
     def joint(self, name: str) -> Joint:
-        return _only([joint for joint in self.joints if joint.name == name], name, (j.name for j in self.joints))
+        matches = self._joints_by_name.get(name, [])
+        if not matches:
+            raise InputError(unknown_name("joint", name, self._joints_by_name))
+        if len(matches) > 1:
+            raise InputError(f"joint {name!r} is defined {len(matches)} times")
+        return matches[0]
+
+    def has_joint(self, name: str) -> bool:
+        return name in self._joints_by_name
+
+    def has_link(self, name: str) -> bool:
+        return name in self._parent_joints
 
     def root_of(self, link: str) -> str:
         ancestry = self._ancestry(link)
@@ -46,13 +58,11 @@ class Robot:
         return [(joint, False) for joint in up] + [(joint, True) for joint in reversed(down)]
 
     def _ancestry(self, link: str) -> list[Joint]:
-        if link not in self.links:
-            raise InputError(unknown_name("link", link, self.links))
-        parent_joints: dict[str, list[Joint]] = {}
-        for joint in self.joints:
-            parent_joints.setdefault(joint.child, []).append(joint)
+        if not self.has_link(link):
+            hint = f"; <{self.leftover_xacro}> is {XACRO_ADVICE}" if self.leftover_xacro else ""
+            raise InputError(unknown_name("link", link, self.links) + hint)
         ancestry, visited = [], {link}
-        while joints := parent_joints.get(link):
+        while joints := self._parent_joints.get(link):
             link = joints[0].parent
             if len(joints) > 1 or link in visited:
                 names = ", ".join(repr(joint.name) for joint in joints)
@@ -61,10 +71,16 @@ class Robot:
             ancestry.append(joints[0])
         return ancestry
 
+    @functools.cached_property
+    def _joints_by_name(self) -> dict[str, list[Joint]]:
+        by_name: dict[str, list[Joint]] = {}
+        for joint in self.joints:
+            by_name.setdefault(joint.name, []).append(joint)
+        return by_name
 
-def _only(matches: list[Joint], name: str, known: Iterable[str]) -> Joint:
-    if not matches:
-        raise InputError(unknown_name("joint", name, known))
-    if len(matches) > 1:
-        raise InputError(f"joint {name!r} is defined {len(matches)} times")
-    return matches[0]
+    @functools.cached_property
+    def _parent_joints(self) -> dict[str, list[Joint]]:
+        by_link: dict[str, list[Joint]] = {link: [] for link in self.links}
+        for joint in self.joints:
+            by_link.get(joint.child, []).append(joint)
+        return by_link

@@ -9,7 +9,7 @@ of a SIMD register or by one CUDA thread.
 import math
 from typing import NamedTuple
 
-from robokit_ros.ik.problem import GOAL_COLUMNS, IKProblem, squared_errors
+from robokit_ros.ik.problem import GOAL_COLUMNS, ROTATION_WEIGHT, IKProblem, squared_errors
 from robokit_ros.lanes.jit import Array, Value, Vector, shared
 from robokit_ros.lanes.memory import atomic_add, atomic_max, atomic_read, number, read, single_lane, write
 from robokit_ros.lanes.primitives import any_of, clip, full_like, is_finite, rint, sqrt, where
@@ -25,7 +25,7 @@ STRAND, ATTEMPT_LIMIT, PATIENCE, IS_NEW, NOTE_COUNT = range(POSITIONS, POSITIONS
 # The counters: these, then for racing the winning attempt and the ended strands of each target.
 NEXT_STRAND, INTERRUPTION, COUNTER_COUNT = 0, 16, 32  # on separate cache lines
 # A row of the joints table.
-SOLVE_LOWER, SOLVE_UPPER, LOWER, UPPER, PERIOD, MAX_STEP, JOINT_COLUMNS = range(7)
+SOLVE_LOWER, SOLVE_UPPER, LOWER, UPPER, PERIOD, MAX_STEP, IS_LENGTH, JOINT_COLUMNS = range(8)
 # The policy, which ends with the optimizer's settings.
 POSITION_TOLERANCE, ORIENTATION_TOLERANCE, ROUNDING, LEVER = range(4)
 DAMPING_PER_COST, SLOW_RATIO, SEED_PATIENCE, RESTART_PATIENCE, HEAD_START, KEEPS_ALL, SETTINGS = range(4, 11)
@@ -131,16 +131,32 @@ def _start_attempt(job: Job, problem: IKProblem, notes: Vector, lane: int, attem
 
 
 @shared
+def _nearest_turn(job: Job, strand: int, i: int, position: Value) -> Value:
+    """Of the turns within the limits, the one nearest the seed."""
+    _, _, lower, upper, period = read(job.joints, JOINT_COLUMNS * i, (0, 0, 0, 0, 0))
+    q = position + period * rint((_seed(job, strand // job.racers, i, position) - position) * (0.5 / math.pi))
+    return clip(where(q < lower, q + period, where(q > upper, q - period, q)), lower, upper)
+
+
+@shared
 def _record(job: Job, problem: IKProblem, notes: Vector, lane: int, strand: int) -> None:
     row, positions = job.results[strand], single_lane(problem.positions, lane)
     notes[POSITION_ERROR], notes[ORIENTATION_ERROR] = squared_errors(single_lane(problem.residual, lane))
+    turned, lever = full_like(notes[0], 0.0), full_like(notes[0], job.policy[LEVER])
+    for i in range(len(positions)):
+        q = _nearest_turn(job, strand, i, positions[i])
+        row[POSITIONS + i] = number(q)
+        turned += where(q == positions[i], 0.0, abs(q) + abs(q - positions[i]))
+        lever += job.joints[i, IS_LENGTH] * abs(q)
+
+    # Whole turns were added after the pose was judged, and a long slide magnifies their rounding.
+    angle = turned * job.policy[ROUNDING]
+    position_holds = sqrt(notes[POSITION_ERROR]) + angle * lever <= job.policy[POSITION_TOLERANCE]
+    orientation_holds = sqrt(notes[ORIENTATION_ERROR]) + angle * ROTATION_WEIGHT <= job.policy[ORIENTATION_TOLERANCE]
+    is_spoilt = (notes[STATUS] == CONVERGED_TOLERANCE) & ~(position_holds & orientation_holds)
+    notes[STATUS] = where(is_spoilt, NO_PROGRESS, notes[STATUS])
     for column in range(ATTEMPT):
         row[column] = number(notes[column])
-    for i in range(len(positions)):
-        # Of the turns within the limits, take the one nearest the seed.
-        q, (_, _, lower, upper, period) = positions[i], read(job.joints, JOINT_COLUMNS * i, (0, 0, 0, 0, 0))
-        q += period * rint((_seed(job, strand // job.racers, i, q) - q) * (0.5 / math.pi))
-        row[POSITIONS + i] = number(clip(where(q < lower, q + period, where(q > upper, q - period, q)), lower, upper))
 
 
 @shared
@@ -157,6 +173,7 @@ def continue_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> b
     is_polish = attempt > len(job.restarts)
     if solved or is_polish or attempt < job.racers or any_of(notes[COST] < job.results[strand, COST]):
         _record(job, problem, notes, lane, strand)
+        solved = any_of(notes[STATUS] == CONVERGED_TOLERANCE)
         if not is_polish:
             job.results[strand, ATTEMPT] = attempt
     if solved and job.racers > 1 and not is_polish and not job.keeps_all:

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from robokit_ros.errors import InputError
+from robokit_ros.ik.chains import TURN
 from robokit_ros.ik.core import Plan
 from robokit_ros.ik.goals import shaped_targets
+from robokit_ros.ik.launcher import Leash
 from robokit_ros.ik.result import IKResult
 from robokit_ros.ik.schedule import COST, INITIAL_COST, POSITIONS, STATUS
 from robokit_ros.ik.solver import IKSolver
@@ -42,28 +44,36 @@ class TrackingStep:
 
 
 class Tracker:
-    """Never restarts, and moves no joint faster than its velocity limit, so commands never jump."""
+    """Never restarts, and moves no joint faster than its velocity limit, so commands never jump.
+
+    A joint that starts outside its soft limits moves inside them first.
+    """
 
     def __init__(self, solver: IKSolver, positions: Any) -> None:
         if solver.free_base:
             raise InputError("tracking needs a fixed base")
         self.solver = solver
         self._velocities = np.where(np.isfinite(solver.velocity_limits), solver.velocity_limits, DEFAULT_VELOCITY)
+        self._turns_freely = solver.core.is_periodic & (solver.upper - solver.lower >= TURN)
+        self._unbounded = np.full(len(solver.lower), math.inf)
         self.reset(positions)
 
     def reset(self, positions: Any) -> None:
         """Go on from these joint positions, such as the measured ones."""
-        self.positions = self._within_limits(positions)
+        self.positions = self._within_hard_limits(self._row(positions))
 
-    def _within_limits(self, positions: Any) -> Array:
-        rows = as_floats(self.solver.joint_rows(positions, "positions", 1), "positions")
-        if not np.isfinite(rows).all():
+    def _row(self, positions: Any) -> Array:
+        row = as_floats(self.solver.joint_rows(positions, "positions", 1), "positions")[0]
+        if not np.isfinite(row).all():
             raise InputError("positions has a NaN or an infinity")
-        lower, upper = self.solver.lower, self.solver.upper
-        inside, slack = rows[0].clip(lower, upper), (_SLACK_SHARE * (upper - lower)).clip(*_SLACK_RANGE)
-        for joint in np.flatnonzero(abs(inside - rows[0]) > slack):
+        return row
+
+    def _within_hard_limits(self, row: Array) -> Array:
+        lower, upper = self.solver.core.hard_lower, self.solver.core.hard_upper
+        inside, slack = row.clip(lower, upper), (_SLACK_SHARE * (upper - lower)).clip(*_SLACK_RANGE)
+        for joint in np.flatnonzero(abs(inside - row) > slack):
             raise InputError(
-                f"joint {self.solver.joint_names[joint]!r} is at {rows[0, joint]:.4g}, outside its limits "
+                f"joint {self.solver.joint_names[joint]!r} is at {row[joint]:.4g}, outside its limits "
                 f"[{lower[joint]:.4g}, {upper[joint]:.4g}], so a command would jump; units are radians and metres"
             )
         return inside
@@ -75,32 +85,47 @@ class Tracker:
         if len(targets) != 1 or not 0 <= dt < math.inf:
             raise InputError(f"a step takes one target and a finite dt of 0 or more, got {len(targets)} and {dt}")
         plan = solver.core.plan(_TRACKING_OPTIONS | options | {"max_attempts": 1}, targets)
-        seed, max_step = self.positions, self._velocities * dt
-        if measured is not None:  # the velocity limits win, so a command that is too far ahead comes back gradually
-            behind = self._within_limits(measured) - seed
-            low, high = (behind - MAX_LEAD).clip(-max_step, max_step), (behind + MAX_LEAD).clip(-max_step, max_step)
-            seed, max_step = seed + (low + high) / 2, (high - low) / 2
-        table = self._move(plan, targets, seed, max_step)
+        lowest, highest = self._reach(dt, measured)
+        leash = Leash(solver.lower.clip(lowest, highest), solver.upper.clip(lowest, highest), self._unbounded)
+        table = self._move(plan, targets, (lowest + highest) / 2, (highest - lowest) / 2, leash)
+        is_outside = ((highest < solver.lower) | (lowest > solver.upper)).any()
+        if is_outside and table[0, STATUS] == Status.CONVERGED_TOLERANCE:
+            table[0, STATUS] = Status.NO_PROGRESS
         result = IKResult(solver.joint_names, table, time.perf_counter() - started, plan.description, solver)
         if result.success[0]:
             state = TrackingState.REACHED
         elif table[0, STATUS] == Status.INVALID_INPUT:
             state = TrackingState.INVALID
         else:
-            is_capped = (abs(result.positions[0] - seed) >= (1 - 2 * _NUDGE) * max_step).any()
-            state = TrackingState.LAGGING if is_capped and not result.out_of_reach[0] else TrackingState.BLOCKED
+            margins = np.minimum(result.positions[0] - lowest, highest - result.positions[0])
+            is_lagging = is_outside or ((margins <= _NUDGE * (highest - lowest)).any() and not result.out_of_reach[0])
+            state = TrackingState.LAGGING if is_lagging else TrackingState.BLOCKED
         self.positions = result.positions[0].copy()
         return TrackingStep(self.positions.copy(), state, result)
 
-    def _move(self, plan: Plan, targets: Array, seed: Array, max_step: Array) -> Array:
+    def _reach(self, dt: float, measured: Any) -> tuple[Array, Array]:
+        """The lowest and highest positions that this step can command."""
+        max_step = self._velocities * dt
+        if measured is None:
+            return self.positions - max_step, self.positions + max_step
+        row = self._row(measured)
+        wraps = (
+            np.rint((self.positions - row) / TURN) * self._turns_freely
+        )  # drivers report such joints within one turn
+        behind = self._within_hard_limits(row + TURN * wraps) - self.positions
+        # The velocity limits win, so a command that is too far ahead comes back gradually.
+        low, high = (behind - MAX_LEAD).clip(-max_step, max_step), (behind + MAX_LEAD).clip(-max_step, max_step)
+        return self.positions + low, self.positions + high
+
+    def _move(self, plan: Plan, targets: Array, seed: Array, max_step: Array, leash: Leash) -> Array:
         core = self.solver.core
-        table, _ = core.run(plan, targets, seed[None], None, max_step)
+        table, _ = core.run(plan, targets, seed[None], None, leash)
         status, cost, initial_cost = table[0, [STATUS, COST, INITIAL_COST]]
         if status == Status.INVALID_INPUT:
             table[0, POSITIONS:] = self.positions  # the other tips' branches hold still too
         elif status != Status.CONVERGED_TOLERANCE and cost >= (1 - _REAL_GAIN) * initial_cost:
             # At an exact singularity, such as a straight arm, the gradient is zero although a way is open.
             nudged = seed + _NUDGE * max_step * np.sin(np.arange(1, len(max_step) + 1))
-            other, _ = core.run(plan, targets, nudged[None], None, (1 - _NUDGE) * max_step)
+            other, _ = core.run(plan, targets, nudged[None], None, leash)
             return other if other[0, COST] < (1 - _REAL_GAIN) * cost else table
         return table
