@@ -102,3 +102,13 @@ def test_targets_as_people_save_them(run, tmp_path, text):
 )
 def test_unclear_targets_are_refused(run, tmp_path, text, message):
     assert re.search(message, solve(run, tmp_path, text)[0])
+
+
+def test_no_output_replaces_an_input_or_another_output(run, tmp_path):
+    before = (tmp_path / "$in$.g2o").read_text()
+    (tmp_path / "link.png").symlink_to("$in$.g2o")
+    for arguments in (["-o", "./$in$.g2o"], ["--plot", "link.png"]):
+        assert "is an input, and would be lost" in run("graph", "$in$.g2o", *arguments)[0]
+    assert "is an input" in run("replay", "link.png", "--plot", "link.png")[0]
+    assert "is another output" in solve(run, tmp_path, CSV, "-o", "x.png", "--plot", tmp_path / "x.png")[0]
+    assert (tmp_path / "$in$.g2o").read_text() == before and not (tmp_path / "x.png").exists()

@@ -1,3 +1,5 @@
+import resource
+
 import gtsam
 import numpy as np
 import pytest
@@ -129,6 +131,13 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     graph = load(tmp_path, CLEAN)
     with pytest.raises(InputError):
         graph.save(tmp_path / "graph.g2o", np.full((3, 3), np.nan))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match="too large"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))  # the disk fills part of the way through
+        try:
+            graph.save(tmp_path / "graph.g2o", np.ones((3, 3)))
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.read_text() for path in tmp_path.iterdir()] == [CLEAN]
 
 
@@ -141,3 +150,8 @@ def test_poses_with_no_guess_survive_saving(tmp_path):
     loaded = PoseGraph.load(tmp_path / "graph.g2o")
     assert loaded.keys.tolist() == [5, 1, 9]
     assert_allclose(loaded.optimize().poses, graph.optimize().poses, atol=1e-9)
+
+
+def test_toros_weights_are_for_angles_in_either_reading(tmp_path):
+    line = "EDGE3 0 1 1 0 0 0 0 0.1 " + " ".join(map(str, (4 * np.eye(6))[np.triu_indices(6)]))
+    assert_array_equal(load(tmp_path, line, rotation_information="quaternion").edges.information[0], 4 * np.eye(6))

@@ -17,6 +17,7 @@ LAYERS = [
     "errors",
     "options",
     "files",
+    "process",
     "lanes",
     "inputs",
     "archive",

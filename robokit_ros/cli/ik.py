@@ -9,7 +9,6 @@ from typing import IO, Any
 from robokit_ros.cli.plots import check_plot_path, plot_reachability
 from robokit_ros.cli.report import print_table, progress_line
 from robokit_ros.cli.target_table import read_targets
-from robokit_ros.errors import InputError
 from robokit_ros.files import replacing
 from robokit_ros.ik.result import IKResult
 from robokit_ros.ik.robot import Robot
@@ -42,8 +41,6 @@ def run_ik(
     options: dict[str, Any],
 ) -> bool:
     check_plot_path(plot)
-    if output and output.exists() and any(map(output.samefile, (urdf, source))):
-        raise InputError(f"{output} is an input, and would be lost; name another output")
     robot = Robot.load(urdf)
     solver = IKSolver(robot, base or robot.root_of(tips[0]), tips, free_axes=free_axes, **options)
     targets, seeds = read_targets(source, tips, solver.joint_names, needs_orientation=solver.core.weights[:, 3:].any())

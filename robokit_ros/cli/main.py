@@ -1,13 +1,13 @@
 """The commands and their flags."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
-from robokit_ros.errors import RobokitError
+from robokit_ros.errors import InputError, RobokitError
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.options import Options, as_text
 from robokit_ros.pose_graph.options import GraphOptions
@@ -33,6 +33,17 @@ def solver_flags(*kinds: type[Options]) -> Callable[[Any], Any]:
     return decorate
 
 
+def refuse_overwriting(inputs: Sequence[Path | None], outputs: Sequence[Path | None]) -> None:
+    taken = [path for path in inputs if path]
+    for output in filter(None, outputs):
+        for path in taken:
+            is_same = output.samefile(path) if output.exists() and path.exists() else output.resolve() == path.resolve()
+            if is_same and (path.is_file() or not path.exists()):  # a terminal can serve twice
+                role = "an input" if path in inputs else "another output"
+                raise InputError(f"{output} is {role}, and would be lost; name another file")
+        taken.append(output)
+
+
 def given(flags: dict[str, str | None]) -> dict[str, str]:
     return {name: text for name, text in flags.items() if text is not None}
 
@@ -41,6 +52,9 @@ def given(flags: dict[str, str | None]) -> dict[str, str]:
 @click.version_option(package_name="robokit_ros")
 def commands() -> None:
     """Pose graphs and inverse kinematics, from files or as a ROS 2 node."""
+    from robokit_ros.process import keep_freed_memory
+
+    keep_freed_memory()
 
 
 @commands.command()
@@ -91,6 +105,7 @@ def graph(
 ) -> None:
     """Solve a g2o or TORO pose graph."""
     options = GraphOptions.parse(given(flags))
+    refuse_overwriting([source], [output, plot])
     from robokit_ros.cli.graph import run_graph
 
     sys.exit(0 if run_graph(source, output, as_json, rotation_information, ignore_tag, plot, options) else NOT_SOLVED)
@@ -122,6 +137,7 @@ def ik(
     With several tips the columns are TIP.x and so on. Columns named after all the joints are seeds.
     """
     options = IKOptions.parse(given(flags))
+    refuse_overwriting([urdf, targets], [output, plot])
     from robokit_ros.cli.ik import list_links, run_ik
 
     if not tips:
@@ -138,6 +154,7 @@ def ik(
 @solver_flags(IKOptions, GraphOptions)
 def replay(recording: Path, plot: Path | None, **flags: str | None) -> None:
     """Solve a request that the node recorded, without ROS. Flags replace its recorded options."""
+    refuse_overwriting([recording], [plot])
     from robokit_ros.cli.replay import run_replay
 
     sys.exit(0 if run_replay(recording, plot, given(flags)) else NOT_SOLVED)

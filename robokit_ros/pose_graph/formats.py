@@ -39,6 +39,11 @@ class LineFormat:
         return (2 if self.kind == BETWEEN else 1) + self.has_offset
 
     @property
+    def may_weigh_a_quaternion(self) -> bool:
+        """TORO's weights are for its Euler angles, whatever the reading."""
+        return self.information_size == 6 and self.convert is None
+
+    @property
     def triangle_size(self) -> int:
         return self.information_size * (self.information_size + 1) // 2
 

@@ -50,7 +50,7 @@ def parse_graph(text: str, make: Callable[[bool], G], rotation_information: str,
         if form.has_offset:
             _check_offsets(integers[:, -1], lines, offsets)
         information = _information(values[:, form.value_count :], form, lines)
-        if rotation_information == "quaternion" and form.information_size == 6:
+        if rotation_information == "quaternion" and form.may_weigh_a_quaternion:
             information *= QUATERNION_TO_RADIANS
         keys = np.ascontiguousarray(integers[:, [0, 1 if form.kind == table.BETWEEN else 0]])
         edges.append(table.make_edges(graph.group, form.kind, keys, measurements, information, None, lines.name))

@@ -43,7 +43,7 @@ def g2o_lines(graph: GraphData, poses: Array) -> Iterator[str]:
     for variant, tag in tags.items():
         form, rows = FORMATS[tag], edges.take(variants == variant)
         information = rows.information
-        if graph.rotation_information == "quaternion" and form.information_size == 6:
+        if graph.rotation_information == "quaternion" and form.may_weigh_a_quaternion:
             information = information / QUATERNION_TO_RADIANS
         triangle_rows, triangle_columns = form.triangle_indexes()
         texts[variant] = _joined(

@@ -12,7 +12,7 @@ import numpy as np
 
 from robokit_ros.archive import read_archive, write_archive
 from robokit_ros.errors import InputError
-from robokit_ros.files import PathLike, replacing
+from robokit_ros.files import PathLike, keep_newest, make_directory, replacing
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.ik.robot import Robot
 from robokit_ros.lanes.jit import Array
@@ -41,14 +41,11 @@ class Recorder:
         if len(record) + sum(array.nbytes for array in arrays.values()) > max_bytes:
             return None
         with self._lock:
-            self._directory.mkdir(parents=True, exist_ok=True)
+            make_directory(self._directory)
             path = self._directory / f"request-{time.time_ns()}-{task}.npz"
             with replacing(path, binary=True) as file:
                 write_archive(file, _FORMAT, arrays | {"record": np.frombuffer(record.encode(), np.uint8)})
-            for recording in sorted(self._directory.glob("request-*.npz"), reverse=True):
-                max_bytes -= recording.stat().st_size
-                if max_bytes < 0:
-                    recording.unlink()
+            keep_newest(self._directory.glob("request-*.npz"), max_bytes)
         return path
 
 
