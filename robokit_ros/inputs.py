@@ -10,9 +10,14 @@ from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import namespace
 
 
+def on_host(values: Any) -> Any:
+    """A tensor as an array, and anything else as it is."""
+    return values if namespace(values) is np else values.detach().cpu().numpy()
+
+
 def as_floats(values: Any, name: str) -> Array:
     try:
-        return np.asarray(values if namespace(values) is np else values.detach().cpu(), float)
+        return np.asarray(on_host(values), float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 
@@ -33,6 +38,7 @@ def as_rows(values: Any, name: str, shape: tuple[int, ...], count: int | None = 
 
 def as_keys(values: Any, name: str) -> Array:
     """A new (N,) uint64 array. Keys never pass through a float, which would merge large ones."""
+    values = on_host(values)
     array = np.atleast_1d(values if isinstance(values, np.ndarray) else np.array(values, object))
     if array.ndim != 1:
         raise InputError(f"{name} must be one key or a list of keys, got shape {array.shape}")

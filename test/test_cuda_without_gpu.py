@@ -39,3 +39,22 @@ def test_the_cuda_factorization_solves_ill_conditioned_graphs(name, monkeypatch)
     summary = dataset(name).optimize(backend="torch").summary
     assert summary.converged and summary.iterations <= 5
     assert_allclose(summary.final_cost, OPTIMA[name], rtol=1e-6)
+
+
+@pytest.mark.parametrize("checks", ["conformance_suite", "mixed_inputs"])
+def test_cpu_tensors_that_are_held_to_cudas_rules(checks):
+    subprocess.run([sys.executable, "-m", "test.device_rules", checks], check=True, timeout=600)
+
+
+def test_auto_stays_on_the_cpu_where_a_gpu_has_no_compiler():
+    code = """
+import numba.cuda, pytest, torch
+from robokit_ros.examples.inputs import demo_arm, reachable_targets
+torch.cuda.is_available, torch.cuda.current_device = lambda: True, lambda: 0
+numba.cuda.cudadrv.nvvm.is_available = lambda: False
+ik = demo_arm(backend="auto")
+assert ik.solve(reachable_targets(ik, 3000)).summary.backend == "numpy"
+with pytest.raises(RuntimeError, match="NVVM"):
+    ik.solve(reachable_targets(ik, 1), device="cuda")
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=600)

@@ -77,11 +77,15 @@ class Backend(ABC):
         return None
 
     def signal(self, counters: Array, index: int, value: int) -> None:
-        """Set a counter that a running kernel polls. Called from another thread."""
+        """Set a counter that a running kernel polls."""
         counters[index] = value
 
     def synchronize(self) -> None:  # noqa: B027
         """Wait for the work that has been launched."""
+
+    def is_busy(self) -> bool:
+        """Whether launched work is still running. Only a device that works beside the host ever says so."""
+        return False
 
     def solving(self) -> AbstractContextManager[object]:
         """A context around each solve, in which running out of device memory raises `BackendError`."""

@@ -9,6 +9,7 @@ import numpy as np
 from robokit_ros.backends.base import Kernel
 from robokit_ros.lanes.jit import Array, for_cpu, specialized
 from robokit_ros.lanes.memory import atomic_add, lane_array
+from robokit_ros.lanes.pacing import raise_if_stopped
 from robokit_ros.lanes.priority import give_way
 from robokit_ros.lanes.threads import share_work
 
@@ -16,9 +17,6 @@ WIDTH = 8  # two AVX2 registers, which hides most of an instruction's latency
 _LANES_PER_THREAD = 64  # less work is done before a thread wakes
 _ITEMS_PER_CLAIM = 512
 _CLAIMS_PER_THREAD = 8
-
-# Once it has freed a block this large, glibc keeps smaller ones. Otherwise each solve faults its arrays in anew.
-np.empty(30 << 20, np.uint8)
 
 kernel: Any = None  # stands for the kernel in the entry points below
 
@@ -50,9 +48,12 @@ def for_each(body: Kernel, count: int, arrays: tuple[Array, ...], threads: int) 
 
 def run_lanes(body: Kernel, lanes: int, rows: int, arrays: tuple[Array, ...], threads: int) -> None:
     entry = _entry(_run_lanes, body)
-    if lanes < 2 * _LANES_PER_THREAD:
+
+    def run_group() -> None:
         entry(np.zeros((rows, WIDTH), arrays[0].dtype), arrays)
+        raise_if_stopped()
+
+    if lanes < 2 * _LANES_PER_THREAD:
+        run_group()
     else:
-        share_work(
-            lambda: entry(np.zeros((rows, WIDTH), arrays[0].dtype), arrays), min(threads, lanes // _LANES_PER_THREAD)
-        )
+        share_work(run_group, min(threads, lanes // _LANES_PER_THREAD))

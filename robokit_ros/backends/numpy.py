@@ -9,6 +9,7 @@ from robokit_ros.backends import cpu_kernels
 from robokit_ros.backends.base import Backend, Kernel, SparseFactor
 from robokit_ros.backends.options import BackendOptions
 from robokit_ros.errors import BackendError
+from robokit_ros.inputs import on_host
 from robokit_ros.lanes.jit import Array
 from robokit_ros.linear.analysis import Elimination, analyze
 from robokit_ros.linear.dense import solve_batch
@@ -28,7 +29,7 @@ class NumpyBackend(Backend):
             raise BackendError(f"backend {self.name!r} computes in float64; {options.dtype} needs backend 'torch'")
 
     def asarray(self, values: Any, dtype: str | None = None) -> Array:
-        array = np.ascontiguousarray(values, dtype or float)
+        array = np.ascontiguousarray(values if type(values) is np.ndarray else on_host(values), dtype or float)
         # Numba compiles anew for a read-only or misaligned array.
         return array if array.flags.behaved else array.copy()
 

@@ -10,9 +10,11 @@ import numpy as np
 from robokit_ros.backends.base import Backend
 from robokit_ros.backends.options import BackendOptions
 from robokit_ros.errors import BackendError, OptionError, RobokitError, unknown_name
+from robokit_ros.lanes.preparation import prepare
 from robokit_ros.lanes.primitives import namespace
 
 ENTRY_POINT_GROUP = "robokit_ros.backends"
+_imported: set[str] = set()
 
 
 def backend_names() -> list[str]:
@@ -34,7 +36,10 @@ def select_backend(options: BackendOptions, sample: Any = None, suits_gpu: bool 
 def _has_gpu() -> bool:
     if not (importlib.util.find_spec("torch") and importlib.util.find_spec("numba_cuda")):
         return False
-    return _load("torch", "auto", "float64", 0).device != "cpu"
+    try:
+        return _load("torch", "auto", "float64", 0).device != "cpu"
+    except BackendError:  # a GPU that cannot be used is none, unless it was asked for
+        return False
 
 
 @functools.lru_cache(64)
@@ -42,12 +47,19 @@ def _load(name: str, device: str, dtype: str, threads: int) -> Backend:
     found = importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)
     if name not in found.names:
         raise OptionError(unknown_name("backend", name, [*backend_names(), "auto"]))
+    if name not in _imported:  # importing PyTorch takes seconds
+        return prepare(f"backend {name}", lambda: _create(found[name], BackendOptions(name, device, dtype, threads)))
+    return _create(found[name], BackendOptions(name, device, dtype, threads))
+
+
+def _create(entry_point: importlib.metadata.EntryPoint, options: BackendOptions) -> Backend:
     try:
-        backend: Backend = found[name].load()(BackendOptions(name, device, dtype, threads))
+        backend: Backend = entry_point.load()(options)
     except RobokitError:
         raise
     except Exception as error:
-        raise BackendError(f"backend {name!r} failed to load: {type(error).__name__}: {error}") from error
+        raise BackendError(f"backend {options.backend!r} failed to load: {type(error).__name__}: {error}") from error
+    _imported.add(options.backend)
     return backend
 
 

@@ -14,7 +14,7 @@ from robokit_ros.ik.chains import Chains
 from robokit_ros.ik.kinematics import forward_kernel
 from robokit_ros.ik.launcher import Launcher, Leash
 from robokit_ros.ik.options import IKOptions
-from robokit_ros.ik.result import to_host
+from robokit_ros.inputs import on_host
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.driver import describe
 from robokit_ros.optimizers.watch import Watch
@@ -45,6 +45,9 @@ class ChainSolver:
         self.is_redundant = (self.lower < self.upper).sum() > weights.sum()
         self._tables = chains.tables()
         self._plans: dict[Any, Plan] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_plans": {}}  # they hold compiled code and a device's memory
 
     def plan(self, changes: Mapping[str, Any], targets: Array, keeps_all: bool = False) -> Plan:
         suits_gpu, device = len(targets) >= _GPU_BATCH, None if type(targets) is np.ndarray else targets.device
@@ -87,7 +90,7 @@ class ChainSolver:
                 positions = table[:, schedule.POSITIONS :]
                 lower, upper = (self.lower, self.upper) if leash is None else (leash.lower, leash.upper)
                 np.clip(positions, lower, upper, out=positions)  # float32 may not hold a locked value
-                traces = to_host(traces) if traces is not None else None
+                traces = on_host(traces) if traces is not None else None
         return table, traces
 
     def _run_branches(

@@ -31,15 +31,14 @@ from robokit_ros.ik.schedule import (
     start_strand,
 )
 from robokit_ros.lanes.jit import Array, Vector, shared
-from robokit_ros.lanes.memory import atomic_read, claim, lane_count, number, single_lane, take_vector, write
+from robokit_ros.lanes.memory import atomic_max, atomic_read, claim, lane_count, number, single_lane, take_vector, write
+from robokit_ros.lanes.pacing import FRESH, must_stop, paced
 from robokit_ros.lanes.primitives import full_like, lane_bits, where
-from robokit_ros.lanes.priority import give_way
 from robokit_ros.optimizers.driver import OPTIMIZERS
 from robokit_ros.optimizers.state import Settings, State, initial_state, select_state, step, unpack_settings
-from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, RUNNING
+from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, DEADLINE, RUNNING
 
 _WARM_COST = 1e-3  # that of a seed about 4 cm off
-_STEPS_PER_TURN = 512
 _CLAIM = 16  # strands that a SIMD group claims at once in a large batch, so that threads share few cache lines
 
 
@@ -82,7 +81,8 @@ def _solve(job: Job, problem: IKProblem, optimizer: Any, settings: Settings, not
     state = initial_state(notes[0], settings)
     slow_steps = full_like(notes[0], 0.0)
     busy, ended, claimed = 0, (1 << lane_count(notes)) - 1, (0, 0)
-    waiting = steps = 0
+    waiting, pace = 0, FRESH
+    step_work = 2 * len(problem.residual) * len(problem.residual) * len(problem.step)
     if len(job.targets) == 1 and int(job.policy[HEAD_START]):  # a warm start is done before rivals could be set up
         ended, waiting = 1, ended - 1
     while True:
@@ -98,9 +98,9 @@ def _solve(job: Job, problem: IKProblem, optimizer: Any, settings: Settings, not
             notes[IS_NEW] = 0.0
             state = select_state(is_new, initial_state(notes[0], settings), state)
 
-        steps += 1
-        if steps % _STEPS_PER_TURN == 0:
-            give_way()
+        pace = paced(pace, step_work)
+        if must_stop(pace):
+            atomic_max(job.counters, INTERRUPTION, int(DEADLINE))
         previous_cost = state.cost
         state = step(optimizer, problem, state, settings)
         is_start = state.iterations == 0.0

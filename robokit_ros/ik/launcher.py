@@ -1,6 +1,7 @@
 """Prepares the kernel's tables for one group of tips, and launches it."""
 
 import math
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +15,14 @@ from robokit_ros.ik.options import IKOptions
 from robokit_ros.ik.problem import ROTATION_WEIGHT
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.state import Settings, pack_settings
+from robokit_ros.optimizers.status import DEADLINE
 from robokit_ros.optimizers.summary import TRACE_COLUMNS
-from robokit_ros.optimizers.watch import Watch
+from robokit_ros.optimizers.watch import Interrupted, Watch
 
 MAX_TRACE_NUMBERS = 10**8
 _MAX_LAUNCH = 1 << 22  # targets; float32 lanes count exactly to 2²⁴
 _MAX_RACERS = 64
+_DEVICE_POLL_SECONDS = 1e-4
 _FLOAT32_MIN_DAMPING = 1e-6  # less vanishes beside JJᵀ
 # When an attempt is given up: this many steps in a row that each leave more than this share of the cost.
 _PATIENCE = {"lm": (2, 0.85), "lbfgs": (6, 0.9), "bfgs": (6, 0.9)}
@@ -121,10 +124,20 @@ class Launcher:
         if watch is None:
             backend.run_lanes(*arguments)
             return
-        backend.synchronize()  # the counters must be zeroed before a signal can be left in them
-        with watch.signalling(lambda status: backend.signal(counters, schedule.INTERRUPTION, int(status))):
-            backend.run_lanes(*arguments)
-            backend.synchronize()
+        if interruption := watch.interruption():
+            counters[schedule.INTERRUPTION] = int(interruption)
+        backend.synchronize()  # the counters must be set before a signal can be left in them
+        try:
+            with watch:
+                backend.run_lanes(*arguments)
+        except Interrupted as stop:  # the kernel has filled every row, but does not know why it had to stop
+            statuses = results[:, schedule.STATUS]
+            statuses[statuses == DEADLINE] = int(stop.status)
+        while backend.is_busy():
+            time.sleep(_DEVICE_POLL_SECONDS)
+            if interruption := watch.interruption():
+                backend.signal(counters, schedule.INTERRUPTION, int(interruption))
+                break
 
     def _traces(self, count: int) -> Array:
         shape = (count, self.options.iteration_cap + 1, len(TRACE_COLUMNS))

@@ -10,6 +10,7 @@ import numpy as np
 
 from robokit_ros.ik import schedule
 from robokit_ros.ik.problem import ROTATION_WEIGHT
+from robokit_ros.inputs import on_host
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import namespace
 from robokit_ros.lie.groups import SE3, spatial
@@ -18,10 +19,6 @@ from robokit_ros.optimizers.summary import Summary
 
 _AT_LIMIT = 1e-6
 _SOLVED = np.array(CONVERGED_TOLERANCE)  # NumPy compares with this in half the time that a float takes
-
-
-def to_host(array: Array) -> Array:
-    return array if isinstance(array, np.ndarray) else array.cpu().numpy()
 
 
 @dataclass(repr=False)
@@ -76,7 +73,7 @@ class IKResult:
     @property
     def attempt(self) -> Array:
         """(B,) which seed led to the result; 0 is the caller's."""
-        return to_host(self.table[..., schedule.ATTEMPT]).astype(np.int64)
+        return on_host(self.table[..., schedule.ATTEMPT]).astype(np.int64)
 
     @functools.cached_property
     def at_limit(self) -> Array:
@@ -89,7 +86,7 @@ class IKResult:
         return self._margins().min(axis=-1, where=self.solver.lower < self.solver.upper, initial=np.inf)
 
     def _margins(self) -> Array:
-        positions = to_host(self.positions)
+        positions = on_host(self.positions)
         return np.minimum(positions - self.solver.lower, self.solver.upper - positions)
 
     @functools.cached_property
@@ -97,12 +94,12 @@ class IKResult:
         """(B, tips, 7) where the tool points really are, in the frame of the targets."""
         poses = self.solver.forward(self.positions.reshape(-1, len(self.joint_names)))
         poses = poses.reshape(*self.table.shape[:-1], *poses.shape[1:])
-        return poses if self.base_poses is None else SE3.compose(spatial(to_host(self.base_poses))[..., None, :], poses)
+        return poses if self.base_poses is None else SE3.compose(spatial(on_host(self.base_poses))[..., None, :], poses)
 
     @functools.cached_property
     def manipulability(self) -> Array:
         """(B,) NumPy: the product of the singular values of the Jacobian over the joints that can move."""
-        positions = np.nan_to_num(to_host(self.positions)).reshape(-1, len(self.joint_names))
+        positions = np.nan_to_num(on_host(self.positions)).reshape(-1, len(self.joint_names))
         jacobians = self.solver.jacobian(positions)[..., self.solver.lower < self.solver.upper]
         stacked = jacobians.reshape(len(positions), 6 * jacobians.shape[1], jacobians.shape[-1])
         return np.linalg.svd(stacked, compute_uv=False).prod(axis=-1).reshape(self.table.shape[:-1])
@@ -110,11 +107,11 @@ class IKResult:
     @functools.cached_property
     def summary(self) -> Summary:
         """In NumPy arrays. Iterations and trace are those of the descent that gave the result."""
-        table = to_host(self.table[..., : schedule.POSITIONS]).astype(float, copy=False)
+        table = on_host(self.table[..., : schedule.POSITIONS]).astype(float, copy=False)
         iterations = table[..., schedule.ITERATIONS].astype(np.int64)
         trace = None
         if self.traces is not None:
-            trace = [to_host(rows[: count + 1]) for rows, count in zip(self.traces, iterations, strict=True)]
+            trace = [on_host(rows[: count + 1]) for rows, count in zip(self.traces, iterations, strict=True)]
         columns = (schedule.INITIAL_COST, schedule.COST, schedule.GRADIENT_NORM, schedule.DAMPING)
         initial_cost, final_cost, gradient_norm, damping = (table[..., column] for column in columns)
         status = table[..., schedule.STATUS].astype(np.uint8)

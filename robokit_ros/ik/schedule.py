@@ -31,6 +31,7 @@ POSITION_TOLERANCE, ORIENTATION_TOLERANCE, ROUNDING, LEVER = range(4)
 DAMPING_PER_COST, SLOW_RATIO, SEED_PATIENCE, RESTART_PATIENCE, HEAD_START, KEEPS_ALL, SETTINGS = range(4, 11)
 
 _ATTEMPTS_BEYOND_REACH = 8  # enough to find the closest pose
+_JUDGED_WHEN_LATE = 1024  # targets whose seeds are still evaluated after an interruption
 
 
 class Job(NamedTuple):
@@ -102,14 +103,15 @@ def start_strand(job: Job, problem: IKProblem, notes: Vector, lane: int, strand:
     notes[STRAND], notes[ATTEMPT], notes[ATTEMPT_LIMIT] = strand, attempt, limit
     row = job.results[strand]
     row[STATUS], row[COST], row[ATTEMPT] = NO_PROGRESS, math.inf, -1
-    if not any_of(is_finite(poison)):
-        row[STATUS], row[ITERATIONS], row[OUT_OF_REACH] = INVALID_INPUT, 0, 0
-        for column in (COST, GRADIENT_NORM, DAMPING, POSITION_ERROR, ORIENTATION_ERROR, INITIAL_COST):
-            row[column] = math.nan
-        for i in range(len(lower)):
-            row[POSITIONS + i] = number(_seed(job, target, i, like))
-        return False
-    return _start_attempt(job, problem, notes, lane, attempt)
+    is_valid = any_of(is_finite(poison))
+    if is_valid and not (target >= _JUDGED_WHEN_LATE and atomic_read(job.counters, INTERRUPTION)):
+        return _start_attempt(job, problem, notes, lane, attempt)
+    row[STATUS], row[ITERATIONS], row[OUT_OF_REACH] = NO_PROGRESS if is_valid else INVALID_INPUT, 0, 0
+    for column in (COST, GRADIENT_NORM, DAMPING, POSITION_ERROR, ORIENTATION_ERROR, INITIAL_COST):
+        row[column] = math.inf if is_valid else math.nan
+    for i in range(len(lower)):
+        row[POSITIONS + i] = number(_seed(job, target, i, like))
+    return False
 
 
 @shared

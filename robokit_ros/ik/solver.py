@@ -1,5 +1,6 @@
 """The public IK solver."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +18,7 @@ from robokit_ros.ik.options import IKOptions
 from robokit_ros.ik.result import IKResult
 from robokit_ros.ik.robot import Robot
 from robokit_ros.ik.schedule import POSITIONS
-from robokit_ros.inputs import as_floats
+from robokit_ros.inputs import as_floats, on_host
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import namespace
 from robokit_ros.lie.groups import SE3
@@ -145,7 +146,7 @@ class IKSolver:
             if isinstance(values, Mapping):
                 if missing := [joint for joint in self.joint_names if joint not in values]:
                     raise InputError(f"{name} lacks joint {', '.join(map(repr, missing))}")
-                values = as_floats([values[joint] for joint in self.joint_names], name).T
+                values = as_floats([on_host(values[joint]) for joint in self.joint_names], name).T
             elif namespace(values) is np:
                 values = as_floats(values, name)
         rows, dof = values[None] if values.ndim == 1 else values, len(self.joint_names)
@@ -155,7 +156,9 @@ class IKSolver:
 
     def _watch(self, options: dict[str, Any], cancel: threading.Event | None) -> Watch | None:
         """Take the time limit out of the options: it differs from call to call, and needs no plan of its own."""
-        limit = IKOptions.spec("time_limit").checked("time_limit", options.pop("time_limit", self.options.time_limit))
+        limit = options.pop("time_limit", self.options.time_limit)
+        if type(limit) is not float or not 0.0 <= limit < math.inf:  # the full check takes a tenth of a solve
+            limit = IKOptions.spec("time_limit").checked("time_limit", limit)
         return Watch(limit, cancel) if limit or cancel else None
 
     def _kinematic_rows(self, positions: Any) -> Array:

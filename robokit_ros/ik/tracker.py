@@ -109,9 +109,7 @@ class Tracker:
         if measured is None:
             return self.positions - max_step, self.positions + max_step
         row = self._row(measured)
-        wraps = (
-            np.rint((self.positions - row) / TURN) * self._turns_freely
-        )  # drivers report such joints within one turn
+        wraps = np.rint((self.positions - row) / TURN) * self._turns_freely  # drivers report them within one turn
         behind = self._within_hard_limits(row + TURN * wraps) - self.positions
         # The velocity limits win, so a command that is too far ahead comes back gradually.
         low, high = (behind - MAX_LEAD).clip(-max_step, max_step), (behind + MAX_LEAD).clip(-max_step, max_step)

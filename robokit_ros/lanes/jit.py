@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import re
+import sys
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from numba.extending import overload, register_jitable
+
+from robokit_ros.lanes.cache import use_checked_files
+from robokit_ros.lanes.preparation import prepare
 
 Value: TypeAlias = Any  # one number per problem
 Mask: TypeAlias = Any  # one truth value per problem
@@ -69,7 +73,18 @@ def compiled(function: F) -> F:
 
 def for_cpu(function: F, allocates: bool = True) -> F:
     """Unless it allocates, its arguments need no reference counts, which makes a call cheaper."""
-    return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=allocates)(function))
+    dispatcher = numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=allocates)(function)
+    if dispatcher is not function:  # which it is with NUMBA_DISABLE_JIT
+        use_checked_files(dispatcher)
+        dispatcher.compile = functools.partial(_compile, dispatcher)
+    return cast(F, dispatcher)
+
+
+def _compile(dispatcher: Any, signature: Any) -> Any:
+    work = functools.partial(type(dispatcher).compile, dispatcher, signature)
+    if signature in dispatcher.overloads:
+        return dispatcher.overloads[signature].entry_point  # without waiting for the compiler's lock
+    return prepare(f"kernel {dispatcher.__qualname__}{signature}", work)
 
 
 def specialized(template: F, kernel: Callable[..., Any]) -> F:
@@ -98,6 +113,8 @@ def _fingerprinted(entry: F, source: Callable[..., Any]) -> F:
 @functools.cache
 def _source_text(module: str) -> str:
     path = _PACKAGE_ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    if not module.startswith("robokit_ros"):
+        path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
     return path.read_text(encoding="utf-8") if path.is_file() else ""
 
 

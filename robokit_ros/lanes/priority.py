@@ -1,7 +1,7 @@
 """Lets long solves make way for short ones.
 
 Linux may leave a woken thread waiting for the next tick, up to 4 ms, however low the running one's priority is.
-So long kernels call `give_way` every few hundred microseconds.
+So `pacing` calls `give_way` every few hundred microseconds.
 """
 
 import contextlib

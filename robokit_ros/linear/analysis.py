@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from robokit_ros.lanes.jit import Array, compiled, subroutine
+from robokit_ros.lanes.pacing import FRESH, must_stop, paced, stoppable
 from robokit_ros.linear.ordering import minimum_degree
 
 CPU_PANEL_WIDTH = 16  # block columns; the rows in use then stay in cache
+_WORK_PER_UPDATE = 50  # for `paced`
 
 
 class Elimination(NamedTuple):
@@ -175,6 +177,7 @@ def _supernodes(parents: Array, heights: Array, max_width: int, slack: float) ->
     return first_columns[: count + 1], supernode_of
 
 
+@stoppable
 @compiled
 def _rows_and_updates(
     starts: Array, neighbours: Array, first_columns: Array, supernode_of: Array, parents: Array, row_starts: Array
@@ -184,6 +187,7 @@ def _rows_and_updates(
     rows, filled, last_row = _integers(row_starts[count], 0), row_starts.copy(), _integers(count, -1)
     update_starts, update_of = _integers(count + 1, 0), _integers(count, -1)
     updates, update_count = np.empty((row_starts[count], 3), np.int32), 0
+    pace = FRESH
     for target in range(count):
         for row in range(first_columns[target], first_columns[target + 1]):
             rows[filled[target]], last_row[target] = row, row
@@ -201,6 +205,9 @@ def _rows_and_updates(
                     updates[update_of[source], 2] = filled[source] - row_starts[source]
                     source = parents[source]
         update_starts[target + 1] = update_count
+        pace = paced(pace, _WORK_PER_UPDATE * (update_count - update_starts[target]))
+        if must_stop(pace):
+            break
     return rows, update_starts, updates[:update_count]
 
 

@@ -4,10 +4,11 @@ import numpy as np
 
 from robokit_ros.lanes.jit import Array, compiled, shared
 from robokit_ros.lanes.memory import atomic_add
+from robokit_ros.lanes.pacing import FRESH, must_stop, paced, stoppable
 from robokit_ros.lanes.threads import share_work
 from robokit_ros.linear.analysis import Analysis
 from robokit_ros.linear.blocks import Shape, add_product, divide_block, get, put
-from robokit_ros.linear.sparse_cholesky import SparseCholesky
+from robokit_ros.linear.sparse_cholesky import WORK_PER_BLOCK, SparseCholesky, paced_by_panel
 
 
 def _lookups(analysis: Analysis, pairs: Array) -> tuple[Array, Array]:
@@ -25,6 +26,7 @@ def projected_inverse(factor: SparseCholesky, pairs: Array, jacobians: Array) ->
     return products
 
 
+@stoppable
 @compiled
 def _project(
     analysis: Analysis,
@@ -38,7 +40,7 @@ def _project(
 ) -> None:
     """J is eliminated as one more block row X of the factor, and then X·Xᵀ = J·Σ·Jᵀ."""
     size, area = len(shape), len(shape) ** 2
-    x = np.zeros(len(node_of) * area)
+    x, pace = np.zeros(len(node_of) * area), FRESH
     while True:
         item = atomic_add(claims, 0, 1)
         if item >= len(columns):
@@ -52,6 +54,9 @@ def _project(
         )
         while a >= 0 or b >= 0:
             node = a if b < 0 or 0 <= a <= b else b
+            pace = paced_by_panel(pace, analysis, node)
+            if must_stop(pace):
+                return
             first, rows = analysis.first_columns[node], analysis.row_starts[node]
             width, panel = analysis.first_columns[node + 1] - first, analysis.panel_starts[node] * area
             for i in range(analysis.row_starts[node + 1] - rows):
@@ -99,11 +104,12 @@ def _copy_block(target: Array, at: int, source: Array, start: int, transposed: b
             put(target, at + j * size + i, get(source, start + (i * size + j if transposed else j * size + i)))
 
 
+@stoppable
 @compiled
 def _invert(analysis: Analysis, node_of: Array, tallest: int, values: Array, shape: Shape) -> Array:
     """From the last column to the first: Σ[below, j] = −Σ[below, below]·L[below, j]·L[j, j]⁻¹."""
     size, area = len(shape), len(shape) ** 2
-    inverse = np.empty(len(values))
+    inverse, pace = np.empty(len(values)), FRESH
     front, scaled = np.empty(tallest * tallest * area), np.empty(tallest * area)
     pivot, turned = np.empty(area), np.empty(area)
     for node in range(len(analysis.parents) - 1, -1, -1):
@@ -111,6 +117,9 @@ def _invert(analysis: Analysis, node_of: Array, tallest: int, values: Array, sha
         width, height = analysis.first_columns[node + 1] - analysis.first_columns[node], len(rows)
         panel = analysis.panel_starts[node] * area
         for j in range(width, height):  # gather what the ancestors know into a dense front, by block rows
+            pace = paced(pace, WORK_PER_BLOCK * (height - j))
+            if must_stop(pace):
+                return inverse
             owner = node_of[rows[j]]
             first, position = analysis.first_columns[owner], analysis.row_starts[owner]
             for i in range(j, height):
@@ -137,6 +146,9 @@ def _invert(analysis: Analysis, node_of: Array, tallest: int, values: Array, sha
                 add_product(scaled, i * area, 1.0, pivot, 0, values, panel + (i * width + j) * area, size, shape)
             depth, below = (height - j - 1) * size, (j + 1) * area
             for i in range(height - 1, j - 1, -1):
+                pace = paced(pace, WORK_PER_BLOCK * (height - j))
+                if must_stop(pace):
+                    return inverse
                 turned[:] = 0.0
                 add_product(turned, 0, -1.0, front, i * height * area + below, scaled, below, depth, shape)
                 if i == j:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from robokit_ros.lanes.jit import Array, compiled, shared, subroutine
-from robokit_ros.lanes.priority import give_way
+from robokit_ros.lanes.pacing import FRESH, must_stop, paced, stoppable
 
-_PIVOTS_PER_TURN = 512
+_WORK_PER_MEMBER = 100  # of a clique, for `paced`
 _LOWEST_BUCKET = 2  # a chain's ends get no priority, or it would be eliminated one link after another
 
 
@@ -122,6 +122,7 @@ def _filled(size: int, value: int) -> Array:
     return np.full(size, value, np.int64)
 
 
+@stoppable
 @compiled
 def minimum_degree(starts: Array, neighbours: Array, groups: Array) -> Array:
     """The nodes in elimination order, for a symmetric adjacency without repeats or self-loops.
@@ -139,7 +140,7 @@ def minimum_degree(starts: Array, neighbours: Array, groups: Array) -> Array:
         lists[position] = neighbours[position]
     for head in range(n, 2 * n + 3):
         buckets.after[head] = buckets.before[head] = head
-    done = stamp = pivots = 0
+    done, stamp, pace = 0, 0, FRESH
 
     for group in range(len(groups) - 1):
         for node in range(groups[group], groups[group + 1]):
@@ -152,12 +153,12 @@ def minimum_degree(starts: Array, neighbours: Array, groups: Array) -> Array:
                 lowest += 1
             pivot = buckets.after[n + lowest]
             _unlink(buckets, pivot)
-            pivots += 1
-            if pivots % _PIVOTS_PER_TURN == 0:
-                give_way()
             if end + n - done > len(lists):
                 lists = np.concatenate((lists, _filled(len(lists), 0)))
             first, end = end, _gather_clique(graph, lists, pivot, end, member_of)
+            pace = paced(pace, _WORK_PER_MEMBER * (1 + end - first))
+            if must_stop(pace):
+                return order
 
             # For each element that touches the clique, the weight of its nodes outside the clique.
             for position in range(first, end):

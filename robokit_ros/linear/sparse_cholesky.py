@@ -9,7 +9,7 @@ from numba import types
 
 from robokit_ros.lanes.jit import Array, compiled, shared
 from robokit_ros.lanes.memory import atomic_add, atomic_read
-from robokit_ros.lanes.priority import give_way
+from robokit_ros.lanes.pacing import FRESH, Pace, must_stop, paced, stoppable
 from robokit_ros.lanes.simd import load, store
 from robokit_ros.lanes.threads import share_work
 from robokit_ros.linear.analysis import CPU_PANEL_WIDTH, Analysis
@@ -26,7 +26,8 @@ from robokit_ros.linear.blocks import (
 )
 
 _FLOPS_PER_THREAD = 4e6  # less than this is done before a thread wakes
-_BLOCKS_PER_TURN = 4000
+WORK_PER_BLOCK = 75  # for `paced`
+_WORK_PER_WAIT = 1000
 _yield_core = types.ExternalFunction("sched_yield", types.int32())
 
 
@@ -147,22 +148,18 @@ def _factor_panel(values: Array, panel: int, width: int, height: int, shape: Sha
 
 
 @shared
-def _paced(blocks: int, analysis: Analysis, node: int) -> int:
-    """Count a supernode's blocks as work done, and give way once there has been enough."""
-    blocks += analysis.panel_starts[node + 1] - analysis.panel_starts[node]
-    if blocks < _BLOCKS_PER_TURN:
-        return blocks
-    give_way()
-    return 0
+def paced_by_panel(pace: Pace, analysis: Analysis, node: int) -> Pace:
+    return paced(pace, WORK_PER_BLOCK * (analysis.panel_starts[node + 1] - analysis.panel_starts[node]))
 
 
+@stoppable
 @compiled
 def _factor(
     analysis: Analysis, tasks: Array, progress: Array, jacobians: Array, diagonal: Array, values: Array, shape: Shape
 ) -> None:
     """`progress` flags the finished supernodes; its last entry counts the claimed tasks."""
     area, is_alone = len(shape) ** 2, len(tasks) == 1
-    row_offsets, blocks = np.empty(len(analysis.order), np.int64), 0
+    row_offsets, pace = np.empty(len(analysis.order), np.int64), FRESH
     while True:
         task = atomic_add(progress, len(progress) - 1, 1)
         if task >= len(tasks):
@@ -176,25 +173,34 @@ def _factor(
             _assemble(analysis, node, row_offsets, jacobians, diagonal, values, shape)
             for update in range(analysis.update_starts[node], analysis.update_starts[node + 1]):
                 # Tasks are claimed children first, so whatever this waits for is already being worked on.
-                while not (is_alone or atomic_read(progress, analysis.updates[update, 0])):
+                source = analysis.updates[update, 0]
+                while not (is_alone or atomic_read(progress, source) or must_stop(pace)):
                     _yield_core()
+                    pace = paced(pace, _WORK_PER_WAIT)
+                if must_stop(pace):
+                    return
                 _apply_update(analysis, node, update, row_offsets, values, shape)
-                blocks = _paced(blocks, analysis, analysis.updates[update, 0])
+                pace = paced_by_panel(pace, analysis, source)
             _factor_panel(values, panel, width, height, shape)
-            blocks = _paced(blocks, analysis, node)
+            pace = paced_by_panel(pace, analysis, node)
+            if must_stop(pace):
+                return
             if not is_alone:
                 atomic_add(progress, node, 1)
 
 
+@stoppable
 @compiled
 def _solve(analysis: Analysis, values: Array, right_side: Array, shape: Shape) -> Array:
     size, area, count = len(shape), len(shape) ** 2, len(analysis.parents)
-    x, solution, blocks = np.empty(right_side.size), np.empty(right_side.shape), 0
+    x, solution, pace = np.empty(right_side.size), np.empty(right_side.shape), FRESH
     for column in range(len(analysis.order)):
         store(x, column * size, load(right_side, analysis.order[column] * size, shape), shape)
 
     for node in range(count):
-        blocks = _paced(blocks, analysis, node)
+        pace = paced_by_panel(pace, analysis, node)
+        if must_stop(pace):
+            return solution
         first, rows = analysis.first_columns[node], analysis.row_starts[node]
         width, panel = analysis.first_columns[node + 1] - first, analysis.panel_starts[node] * area
         for i in range(analysis.row_starts[node + 1] - rows):
@@ -206,7 +212,9 @@ def _solve(analysis: Analysis, values: Array, right_side: Array, shape: Shape) -
     # Products are summed per lane, and across lanes only once per column.
     sums = np.zeros(CPU_PANEL_WIDTH * area)
     for node in range(count - 1, -1, -1):
-        blocks = _paced(blocks, analysis, node)
+        pace = paced_by_panel(pace, analysis, node)
+        if must_stop(pace):
+            return solution
         first, rows = analysis.first_columns[node], analysis.row_starts[node]
         width, panel = analysis.first_columns[node + 1] - first, analysis.panel_starts[node] * area
         for i in range(analysis.row_starts[node + 1] - rows - 1, -1, -1):

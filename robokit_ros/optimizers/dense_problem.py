@@ -86,6 +86,8 @@ class DenseProblem(ArrayProblem):
             self.free[rows] = freedom(self.values[name], self.gradient[rows].T, *bounds).T
 
     def solve_damped(self, damping: Value, direction: Vector) -> Mask:
+        if self._jacobian is None:  # a GPU is not asked whether any problem takes a step, so this may be the start
+            return self.nowhere
         jacobian, descent = self._jacobian, -self.gradient * self.free
         if self._manifold.bounds:
             jacobian = self.backend.asarray(jacobian * self.free.T[:, None, :])
@@ -109,6 +111,8 @@ class DenseProblem(ArrayProblem):
         return (jacobian @ self.backend.asarray(vector.T)[:, :, None])[:, :, 0]
 
     def squared_image(self) -> Value:
+        if self._jacobian is None:
+            return self.backend.zeros(self.batch_size)
         image = self._image(self._jacobian, self.step).T
         return dot(image, image)
 

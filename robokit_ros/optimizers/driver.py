@@ -14,7 +14,7 @@ from robokit_ros.optimizers.options import SolverOptions
 from robokit_ros.optimizers.state import Settings, State, initial_state, pack_settings
 from robokit_ros.optimizers.status import RUNNING
 from robokit_ros.optimizers.summary import Summary
-from robokit_ros.optimizers.watch import Watch
+from robokit_ros.optimizers.watch import Interrupted, Watch
 
 OPTIMIZERS: dict[str, Any] = {"lm": lm, "lbfgs": lbfgs, "bfgs": bfgs}
 MAX_DENSE_NUMBERS = 10**8  # in the n×n matrices of a batch: 0.8 GB, or one problem of 10,000 unknowns
@@ -105,15 +105,17 @@ def minimize(problem: ArrayProblem, options: SolverOptions, watch: Watch) -> Sum
     initial_cost, outcome = state.cost, xp.stack(state)  # `outcome` keeps the problems that were dropped
     trace = [outcome[2:] + 0.0] if options.trace else []
     while any_left(running := state.status == RUNNING, passes):
-        if interruption := watch.interruption():
-            state = state._replace(status=where(running, float(interruption), state.status))
-            break
         if problem.can_narrow and backend.device == "cpu" and running.sum() < _NARROW_BELOW * len(rows):
             outcome[:, rows], (kept,) = xp.stack(state), xp.where(running)
             problem.narrow(kept)
             rows, state, space = rows[kept], State._make(v[kept] for v in state), backend.asarray(space[:, kept])
             optimizer = method.create(space, problem.size, settings)
-        state = optimizer.step(problem, state, settings)
+        try:
+            watch.check()
+            state = optimizer.step(problem, state, settings)
+        except Interrupted as stop:  # a problem raises it only before it accepts a candidate
+            state = state._replace(status=where(state.status == RUNNING, float(stop.status), state.status))
+            break
         passes += 1
         if options.trace or watch.progress:
             outcome[:, rows] = xp.stack(state)

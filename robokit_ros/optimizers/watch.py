@@ -1,18 +1,24 @@
-import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
+from robokit_ros.lanes.pacing import POLL_SECONDS, supervisor
 from robokit_ros.optimizers.status import Status
-
-_POLL_SECONDS = 5e-3
 
 Progress = Callable[[int, float], None]  # called with the iteration and the batch's total cost
 
 
+class Interrupted(Exception):
+    """A phase was cut short. Whoever holds the best point so far catches it."""
+
+    def __init__(self, status: Status) -> None:
+        super().__init__(status)
+        self.status = status
+
+
 class Watch:
-    """The clock of one solve, and what may cut it short."""
+    """The clock of one solve, and what may cut it short. Within `with watch`, long kernels raise `Interrupted`."""
 
     def __init__(
         self, time_limit: float = 0.0, cancel: threading.Event | None = None, progress: Progress | None = None
@@ -22,30 +28,27 @@ class Watch:
         self._cancel = cancel
         self.progress = progress
 
+    def __enter__(self) -> None:
+        self._token = supervisor.set(self._supervise)
+
+    def __exit__(self, *exception: object) -> None:
+        supervisor.reset(self._token)
+        del self._token
+
     @property
     def elapsed(self) -> float:
         return time.perf_counter() - self._started
-
-    @contextlib.contextmanager
-    def signalling(self, signal: Callable[[int], None]) -> Iterator[None]:
-        """Pass an interruption to `signal` when one comes, while the body waits for a kernel, or just after."""
-        finished = threading.Event()
-
-        def poll() -> None:
-            while not finished.wait(min(_POLL_SECONDS, self._time_limit - self.elapsed)):
-                if interruption := self.interruption():
-                    return signal(interruption)
-
-        if interruption := self.interruption():
-            signal(interruption)
-        threading.Thread(target=poll, daemon=True).start()
-        try:
-            yield
-        finally:
-            finished.set()
 
     def interruption(self) -> Status:
         """CANCELLED, DEADLINE, or RUNNING (which is false) while the solve may go on."""
         if self._cancel is not None and self._cancel.is_set():
             return Status.CANCELLED
-        return Status.DEADLINE if self.elapsed >= self._time_limit else Status.RUNNING
+        return Status.DEADLINE if time.perf_counter() - self._started >= self._time_limit else Status.RUNNING
+
+    def check(self) -> None:
+        if status := self.interruption():
+            raise Interrupted(status)
+
+    def _supervise(self) -> float:
+        self.check()
+        return min(POLL_SECONDS, max(self._time_limit - self.elapsed, 0.0))

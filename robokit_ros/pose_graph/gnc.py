@@ -7,12 +7,12 @@ import numpy as np
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.status import Status
 from robokit_ros.optimizers.summary import Summary
-from robokit_ros.optimizers.watch import Watch
+from robokit_ros.optimizers.watch import Interrupted, Watch
 from robokit_ros.pose_graph.cost import EdgeCosts
 from robokit_ros.pose_graph.factors import SQUARED
 from robokit_ros.pose_graph.linear_solvers import factor_fits
 from robokit_ros.pose_graph.options import GraphOptions
-from robokit_ros.pose_graph.problem import GraphProblem, settled_summary
+from robokit_ros.pose_graph.problem import GraphProblem, unmoved_summary
 from robokit_ros.pose_graph.system import BlockSystem
 from robokit_ros.pose_graph.uncertainty import Uncertainty
 
@@ -45,18 +45,26 @@ class GraduatedSolve:
         edges.set_loss(SQUARED, np.zeros(0))
 
     def run(self, is_confirmed: Array) -> Summary:
-        """The confirmed closures are sorted out first. They stiffen the map, so that the rest cannot bend it."""
-        self._graduate(is_confirmed, np.zeros(len(is_confirmed), bool))
-        summary, is_settled = self._review(is_confirmed)
-        if not is_confirmed.all():
-            self._limits = np.where(is_confirmed, self._thresholds, self._noise * self._thresholds)
-            self._graduate(~is_confirmed, is_confirmed & ~self.is_outlier)
-            summary, is_settled = self._review(np.ones(len(is_confirmed), bool))
+        try:
+            summary, is_settled = self._sort_out(is_confirmed)
+        except Interrupted as stop:
+            summary = unmoved_summary(self._system, self._edges, self.poses, self._options, self._watch, stop.status)
+            self.is_outlier, is_settled = self._chi2(self.poses) > self._thresholds, False
         status = summary.status
         if summary.converged[0] and not is_settled:
             status = np.array([self._watch.interruption() or Status.MAX_ITERATIONS], np.uint8)
         cost = np.array([self.truncated_cost(self.poses)])
         return dataclasses.replace(summary, status=status, final_cost=cost, iterations=np.array([self._iterations]))
+
+    def _sort_out(self, is_confirmed: Array) -> tuple[Summary, bool]:
+        """The confirmed closures go first. They stiffen the map, so that the rest cannot bend it."""
+        self._graduate(is_confirmed, np.zeros(len(is_confirmed), bool))
+        outcome = self._review(is_confirmed)
+        if is_confirmed.all():
+            return outcome
+        self._limits = np.where(is_confirmed, self._thresholds, self._noise * self._thresholds)
+        self._graduate(~is_confirmed, is_confirmed & ~self.is_outlier)
+        return self._review(np.ones(len(is_confirmed), bool))
 
     def truncated_cost(self, poses: Array) -> float:
         return float(0.5 * np.minimum(self._chi2(poses), self._thresholds).sum())
@@ -81,7 +89,7 @@ class GraduatedSolve:
         for _ in range(_MAX_ROUNDS):
             weights = (np.sqrt(mu * (mu + 1.0) / np.maximum(ratios, 1e-300)) - mu).clip(0.0, 1.0)
             weights = np.where(is_on_trial & (ratios > 0), weights, is_accepted | (ratios == 0))
-            if ((weights == 0) | (weights == 1)).all() or mu > 1e3 or self._watch.interruption():
+            if ((weights == 0) | (weights == 1)).all() or mu > 1e3:
                 break
             self._solve(weights, rough, ratios)
             ratios, mu = self._chi2(self.poses) / self._limits, mu * _GROWTH
@@ -121,10 +129,11 @@ class GraduatedSolve:
         return edges[ratios > max(1.0, 0.5 * ratios.max())]
 
     def _solve(self, weights: Array, options: GraphOptions, ratios: Array | None = None) -> tuple[Summary, BlockSystem]:
+        self._watch.check()
         system = BlockSystem(self._system.layout.weighted(weights), self._system.backend)
         edges = EdgeCosts(system.layout, system.backend)
         if not system.unknown_count:
-            return settled_summary(system, edges, self.poses, options, self._watch), system
+            return unmoved_summary(system, edges, self.poses, options, self._watch, Status.CONVERGED_GRADIENT), system
         if ratios is not None and not system.is_cheap_to_factor:
             # False closures join poses at random, which fills the factor. They are weak by now, and a
             # preconditioner loses little by keeping only their diagonal.

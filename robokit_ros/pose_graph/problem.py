@@ -12,7 +12,7 @@ from robokit_ros.optimizers.driver import ArrayProblem, describe, minimize
 from robokit_ros.optimizers.lm import UNDAMPED_SHARE
 from robokit_ros.optimizers.status import Status
 from robokit_ros.optimizers.summary import Summary
-from robokit_ros.optimizers.watch import Watch
+from robokit_ros.optimizers.watch import Interrupted, Watch
 from robokit_ros.pose_graph.cost import EdgeCosts
 from robokit_ros.pose_graph.factors import retract_kernel
 from robokit_ros.pose_graph.linear_solvers import make_solver
@@ -95,6 +95,12 @@ class GraphProblem(ArrayProblem):
         """Whether the drop that a recent factor predicts is negligible, which saves LM a factorization."""
         is_settling = moved & (cost >= (1.0 - _SETTLING_DROP) * self._cost)
         self._cost = where(moved, cost, self._cost)
+        try:
+            return self._has_settled(cost, is_settling)
+        except Interrupted:  # the step that was just accepted must still be counted
+            return self.nowhere
+
+    def _has_settled(self, cost: Value, is_settling: Mask) -> Mask:
         tolerance = self.options.cost_tolerance
         if self._is_preconditioned:
             tolerance *= 1.0 if self._refresh_preconditioner() else _STALE_MARGIN
@@ -135,6 +141,7 @@ class GraphProblem(ArrayProblem):
 
     def _factor(self, damping: Value) -> None:
         self._diagonal[...] = damping[self.system.unknown_graphs][:, None] if self.batch_size > 1 else damping
+        self._factor_age = None  # if this is interrupted, there is no factor
         self._solver.factor(self.linearized().jacobians, self._diagonal)
         self._damping, self._factor_age = damping, 0
 
@@ -147,13 +154,13 @@ class GraphProblem(ArrayProblem):
         return getattr(self._solver, "is_exact", ~self.nowhere)
 
 
-def settled_summary(
-    system: BlockSystem, edges: EdgeCosts, poses: Array, options: GraphOptions, watch: Watch
+def unmoved_summary(
+    system: BlockSystem, edges: EdgeCosts, poses: Array, options: GraphOptions, watch: Watch, reason: Status
 ) -> Summary:
-    """The summary of graphs in which no pose can move."""
+    """The summary of graphs that stay where they are, because no pose can move or no time is left."""
     count, backend = system.graph_count, system.backend
     costs = backend.to_numpy(system.sum_edges(edges.evaluate(poses))) if len(edges.costs) else np.zeros(count)
-    status, zeros = np.full(count, Status.CONVERGED_GRADIENT, np.uint8), np.zeros(count)
+    status, zeros = np.full(count, reason, np.uint8), np.zeros(count)
     trace = [np.array([[cost, 0.0, 0.0]]) for cost in costs] if options.trace else None
     return Summary(
         status, zeros.astype(int), costs, costs, zeros, zeros, watch.elapsed, trace=trace, **describe(options, backend)

@@ -33,6 +33,9 @@ class GraphResult:
     options: GraphOptions = field(repr=False)
     live_numbers: Array = field(default=None, repr=False)  # a live graph's edge numbers have gaps
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_uncertainty"}  # it holds kernels
+
     @property
     def edge_numbers(self) -> Array:
         """The number of the edge behind each entry of `chi2`."""

@@ -15,14 +15,16 @@ from robokit_ros.errors import InputError
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.threads import share_work
 from robokit_ros.optimizers.driver import check_dense_size
-from robokit_ros.optimizers.watch import Progress, Watch
+from robokit_ros.optimizers.status import Status
+from robokit_ros.optimizers.summary import Summary
+from robokit_ros.optimizers.watch import Interrupted, Progress, Watch
 from robokit_ros.pose_graph.cost import EdgeCosts, outlier_thresholds
 from robokit_ros.pose_graph.data import GraphData
 from robokit_ros.pose_graph.factors import CAUCHY, HUBER
 from robokit_ros.pose_graph.gnc import GraduatedSolve
 from robokit_ros.pose_graph.layout import Layout
 from robokit_ros.pose_graph.options import GraphOptions
-from robokit_ros.pose_graph.problem import GraphProblem, settled_summary
+from robokit_ros.pose_graph.problem import GraphProblem, unmoved_summary
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.start import choose_start, given_poses
 from robokit_ros.pose_graph.system import BlockSystem
@@ -67,14 +69,16 @@ def solve_graphs(
     unclaimed = iter(batches)
 
     def solve_batches() -> None:
-        for members in unclaimed:
-            try:
+        try:
+            for members in unclaimed:
                 solved = _solve_batch([graphs[index] for index in members], options, backend, watch)
-            except InputError as error:
-                raise error if len(graphs) == 1 else _name_bad_graph(graphs, members, error) from None
-            results.update(zip(members, solved, strict=True))
+                results.update(zip(members, solved, strict=True))
+        except InputError as error:
+            raise error if len(graphs) == 1 else _name_bad_graph(graphs, members, error) from None
+        finally:
+            batches.clear()  # after an error or Ctrl-C, the other threads stop too
 
-    with backend.solving():
+    with backend.solving(), watch:
         share_work(solve_batches, threads)
     return [results[index] for index in range(len(graphs))]
 
@@ -130,7 +134,7 @@ def _solve_batch(
     is_outlier = None
     if system.unknown_count == 0:
         poses, is_given = given_poses(system), np.ones(len(graphs), bool)
-        summary = settled_summary(system, edges, poses, options, watch)
+        summary = unmoved_summary(system, edges, poses, options, watch, Status.CONVERGED_GRADIENT)
     else:
         poses, is_given, given_costs, is_confirmed = choose_start(system, edges, options, watch)
         if options.robust == "gnc":
@@ -140,12 +144,10 @@ def _solve_batch(
             poses, is_outlier = solve.poses, solve.is_outlier
             layout = layout.weighted(~is_outlier)  # what lost its edges or priors was anchored
         else:
-            problem = GraphProblem(system, edges, poses, options, watch)
-            summary = problem.minimize(watch)
+            summary, poses = _minimize(system, edges, poses, options, watch)
             summary = dataclasses.replace(
                 summary, initial_cost=np.where(np.isnan(given_costs), summary.initial_cost, given_costs)
             )
-            poses = problem.poses
 
     chi2 = backend.to_numpy(edges.chi2s)
     is_outlier = chi2 > thresholds if is_outlier is None else is_outlier
@@ -163,6 +165,17 @@ def _solve_batch(
         [graph.copy() for graph in graphs],
     )
     return list(map(GraphResult, *columns, itertools.repeat(options)))
+
+
+def _minimize(
+    system: BlockSystem, edges: EdgeCosts, poses: Array, options: GraphOptions, watch: Watch
+) -> tuple[Summary, Array]:
+    try:
+        watch.check()
+        problem = GraphProblem(system, edges, poses, options, watch)
+        return problem.minimize(watch), problem.poses
+    except Interrupted as stop:  # before the first step
+        return unmoved_summary(system, edges, poses, options, watch, stop.status), poses
 
 
 def _split(rows: Array, starts: Array) -> list[Array]:

@@ -1,5 +1,6 @@
 """Chooses where a solve starts."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 from robokit_ros.errors import InputError
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import where
-from robokit_ros.optimizers.watch import Watch
+from robokit_ros.optimizers.watch import Interrupted, Watch
 from robokit_ros.pose_graph.alignment import aligned_poses, needs_alignment
 from robokit_ros.pose_graph.corroboration import corroborated
 from robokit_ros.pose_graph.cost import EdgeCosts, outlier_thresholds
@@ -53,14 +54,16 @@ def choose_start(system: BlockSystem, edges: EdgeCosts, options: GraphOptions, w
 
     given_costs = np.where(is_complete, costs_of(given), np.nan)
     lowest = np.where(is_complete & (options.initialization == "auto"), given_costs, np.inf)
-    for estimate in _estimates(system, edges, given, is_confirmed, options, watch):
-        costs = costs_of(estimate)
-        is_better = costs < lowest
-        lowest, is_given = np.where(is_better, costs, lowest), is_given & ~is_better
-        if is_better.all():
-            best = estimate
-        else:
-            best = where(backend.asarray(is_better[layout.pose_graphs], "bool")[:, None], estimate, best)
+    with contextlib.suppress(Interrupted):
+        for estimate in _estimates(system, edges, given, is_confirmed, options, watch):
+            costs = costs_of(estimate)
+            is_better = costs < lowest
+            lowest, is_given = np.where(is_better, costs, lowest), is_given & ~is_better
+            if is_better.all():
+                best = estimate
+            else:
+                best = where(backend.asarray(is_better[layout.pose_graphs], "bool")[:, None], estimate, best)
+            watch.check()
     return Start(best, is_given, given_costs, is_confirmed)
 
 

@@ -97,6 +97,9 @@ class TorchBackend(Backend):
         if self.device != "cpu":
             torch.cuda.current_stream(self.device).synchronize()
 
+    def is_busy(self) -> bool:
+        return self.device != "cpu" and not torch.cuda.current_stream(self.device).query()
+
     @contextlib.contextmanager
     def solving(self) -> Iterator[None]:
         try:

@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,16 +9,20 @@ import torch
 
 from robokit_ros.backends.base import Kernel
 from robokit_ros.errors import BackendError
+from robokit_ros.lanes.cache import use_checked_files
 from robokit_ros.lanes.jit import Array, Vector, compiled_as, specialized
 from robokit_ros.lanes.memory import lane_array
+from robokit_ros.lanes.preparation import prepare
 
+_ADVICE = "install robokit_ros with the extra `cuda`, or `cuda12` beside a PyTorch built for CUDA 12"
 if importlib.util.find_spec("numba_cuda") is None:
-    raise BackendError("CUDA needs numba-cuda: install robokit_ros with the `cuda` extra")
+    raise BackendError(f"CUDA needs numba-cuda: {_ADVICE}")
 
-from numba import cuda
+from numba import cuda  # noqa: E402
 
 WARP = 32
 _BLOCK = 64
+_MIN_BLOCKS = 128  # numba-cuda warns of a smaller grid; the spare threads end at once
 _THREADS_PER_PROCESSOR = 256  # about as many as the IK kernel's registers allow
 _MAX_WORKSPACE_BYTES = 1 << 30
 
@@ -51,15 +54,19 @@ def lanes_entry(count: int, arrays: tuple[Array, ...]) -> None:
 
 @functools.cache
 def _compiled(template: Callable[..., None], body: Kernel) -> Any:
-    return cuda.jit(cache=True)(specialized(template, body))
+    entry = cuda.jit(cache=True)(specialized(template, body))
+    use_checked_files(entry)
+    return entry
 
 
 class CudaKernels:
     def __init__(self, device: Any) -> None:
+        if not cuda.cudadrv.nvvm.is_available():
+            raise BackendError(f"CUDA needs the compiler NVVM: {_ADVICE}")
         self.device = device
+        self._prepared: set[str] = set()
         self.side_stream = torch.cuda.Stream(device, priority=-1)  # ordinary ones are handed out again and again
         self.lane_capacity = torch.cuda.get_device_properties(device).multi_processor_count * _THREADS_PER_PROCESSOR
-        warnings.filterwarnings("ignore", "Grid size .* under-utilization")
 
     def for_each(self, body: Kernel, count: int, arrays: tuple[Array, ...]) -> None:
         if count:
@@ -71,8 +78,19 @@ class CudaKernels:
         self.launch(_compiled(lanes_entry, body), count, (workspace, *arrays))
 
     def launch(self, entry: Any, count: int, arrays: tuple[Array, ...]) -> None:
+        name = f"CUDA kernel {entry.py_func.__qualname__} in {arrays[0].dtype}"
+
+        def compile_by_an_empty_launch() -> None:
+            self._enqueue(entry, 0, arrays)
+            self._prepared.add(name)
+
+        if name not in self._prepared:
+            prepare(name, compile_by_an_empty_launch)
+        self._enqueue(entry, count, arrays)
+
+    def _enqueue(self, entry: Any, count: int, arrays: tuple[Array, ...]) -> None:
         # The kernel is queued on the stream that owns the tensors, so torch may free them right after.
         with cuda.gpus[self.device.index]:
             stream = cuda.external_stream(torch.cuda.current_stream(self.device).cuda_stream)
             views = tuple(cuda.as_cuda_array(array, sync=False) for array in arrays)
-            entry[-(-count // _BLOCK), _BLOCK, stream](count, views)
+            entry[max(-(-count // _BLOCK), _MIN_BLOCKS), _BLOCK, stream](count, views)
