@@ -5,7 +5,8 @@
   ros__parameters:
     # Set it to false if a lifecycle manager configures and activates the node.
     autostart: true
-    # With a directory, live graphs survive a crash, and `record` can save failed or slow requests.
+    # Live graphs survive a restart, by default under ROS_HOME. `record` saves failed or slow requests there too.
+    keep_state: true
     state_directory: ""
     record: false
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
-from launch.substitutions import PathJoinSubstitution
+from launch.conditions import evaluate_condition_expression
+from launch.substitutions import LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import FindPackageShare
@@ -16,7 +17,7 @@ def solver(context: LaunchContext) -> list[Node]:
         raise FileNotFoundError(f"params_file {given['params_file']!r} does not exist")
     overrides: dict[str, object] = {}
     if given["use_sim_time"]:
-        overrides["use_sim_time"] = given["use_sim_time"].lower() == "true"
+        overrides["use_sim_time"] = evaluate_condition_expression(context, [LaunchConfiguration("use_sim_time")])
     if given["urdf"]:
         overrides["robot_description"] = ParameterValue(
             Path(given["urdf"]).read_text(encoding="utf-8-sig"), value_type=str

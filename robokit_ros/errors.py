@@ -7,6 +7,10 @@ from collections.abc import Iterable
 class RobokitError(Exception):
     """Base of every error that this package raises on purpose."""
 
+    # `SolverClient` sets these two.
+    can_resend = False  # whether the same request may work later, and is safe to send again
+    last_number: int | None = None  # of the live graph whose operation was refused
+
 
 class InputError(RobokitError, ValueError):
     """A problem, file or robot description that cannot be used."""

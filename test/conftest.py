@@ -19,6 +19,11 @@ def pytest_ignore_collect(collection_path):
     return None
 
 
+@pytest.fixture(scope="session", autouse=True)
+def ros_home(tmp_path_factory):
+    os.environ["ROS_HOME"] = str(tmp_path_factory.mktemp("ros_home"))
+
+
 @pytest.fixture(scope="session")
 def plugin_path(tmp_path_factory):
     return install_plugin(tmp_path_factory.mktemp("plugin"))

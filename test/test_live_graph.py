@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -139,3 +141,25 @@ def test_a_pose_is_in_the_map_only_once_it_is_tied_to_it(line):
     line.update(step(4, 3))
     line.solve()
     assert line.is_in_map(6) and line.pose(6)[0] == pytest.approx(6)
+
+
+def test_the_journal_brings_back_the_solution_and_what_came_after(tmp_path):
+    live, journal = LiveGraph(planar=True), Journal(tmp_path / "map.sqlite")
+    for update in (step(0), step(1, 0), step(2, 1), step(2, 0, (7, 1, 0), with_pose=False), step(8), None, step(3, 2)):
+        if update is None:
+            live.solve(robust="cauchy")
+            journal.keep_estimate(live)
+        else:
+            live.update(update, journal=lambda change: journal.append(live, change))
+    recovered = Journal(journal.path).recover()
+    assert_same(recovered, live)
+    assert recovered.is_in_map(3) and not recovered.is_in_map(8)
+
+
+def test_what_is_acknowledged_has_been_synced(line, tmp_path, monkeypatch):
+    with Journal(tmp_path / "map.sqlite")._transaction() as database:
+        assert database.execute("PRAGMA synchronous").fetchone() == (3,)  # EXTRA
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    line.save(tmp_path / "map.npz")
+    assert synced == [(tmp_path / "map.npz").stat().st_ino, tmp_path.stat().st_ino]

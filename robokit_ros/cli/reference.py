@@ -2,6 +2,7 @@
 
 from robokit_ros.optimizers.options import SolverOptions
 from robokit_ros.options import Options, as_text
+from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.ros.settings import NodeSettings
 
 _INTRODUCTION = """# Parameters and options
@@ -51,7 +52,7 @@ def reference_page() -> str:
         for task, options in kinds.items()
     )
     own: dict[str, Options] = {
-        "Pose graphs only": settings.graph,
+        "Pose graphs only": GraphOptions(),
         "IK only": settings.ik,
         "The node's chain, under `ik.`": settings.chain,
         "The node": settings.node,

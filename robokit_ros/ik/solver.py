@@ -61,7 +61,7 @@ class IKSolver:
         self._joints = joints = slice(len(base_joints), None)
         self.joint_names = tuple(chains.variables)[joints]
         self.lower, self.upper = self.core.lower[joints], self.core.upper[joints]
-        self.velocity_limits = self.core.velocity_limits[joints]
+        self.velocity_limits, self.default_seed = self.core.velocity_limits[joints], self.core.middle[joints]
 
     def solve(
         self,

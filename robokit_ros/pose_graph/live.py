@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -145,6 +145,21 @@ class LiveGraph:
         live._fixed, live.needs_solve, live._is_warm = graph.fixed, len(live) > 0, False
         live.last_number, live.next_edge_number = int(arrays["last_number"]), int(arrays["next_edge_number"])
         return live
+
+    def estimate(self) -> dict[str, Any]:
+        """What solves have found, which the updates alone do not tell."""
+        return {
+            "last_number": self.last_number,
+            "poses": self._poses.columns[1],
+            "needs_solve": self.needs_solve,
+            "is_warm": self._is_warm,
+            "adrift": np.array(sorted(self._adrift), np.uint64),
+        }
+
+    def restore_estimate(self, estimate: Mapping[str, Array]) -> None:
+        self._poses.columns[1][:] = estimate["poses"]
+        self.needs_solve, self._is_warm = bool(estimate["needs_solve"]), bool(estimate["is_warm"])
+        self._adrift = set(estimate["adrift"].tolist())
 
     def update(
         self,

@@ -28,7 +28,10 @@ class GraphOptions(SolverOptions):
         10, "Iterations for which L-BFGS reuses one factor.", minimum=1, maximum=1_000_000
     )
     max_factor_gigabytes: float = option(
-        4.0, "A graph whose factor would be larger is solved with `cg`.", minimum=0, maximum=1024
+        4.0,
+        "A graph whose factor would be larger is solved with `cg`. The node's default is 1.",
+        minimum=0,
+        maximum=1024,
     )
 
     # After a good initialization, any real damping only slows long chains down.

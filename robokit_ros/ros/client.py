@@ -1,5 +1,6 @@
 """The library's calls and results, through a running node."""
 
+import math
 import secrets
 import threading
 import time
@@ -10,11 +11,11 @@ import numpy as np
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from rclpy.qos import QoSProfile
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from robokit_msgs import msg, srv
 
-from robokit_ros.errors import InputError, NodeError
+from robokit_ros.errors import InputError, NodeError, RobokitError
 from robokit_ros.ik.goals import FreeAxes, shaped_targets
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.inputs import as_floats, as_keys
@@ -35,6 +36,7 @@ _SERVICES = {
     "forward_kinematics": srv.ForwardKinematics,
     "update_graph": srv.UpdateGraph,
 }
+_SETTLING_SECONDS = 0.5  # for a restarted node's services to be matched
 _NUMBER, _COUNT = Spec(int, "", minimum=0, maximum=2**63), Spec(int, "", minimum=1, maximum=2**31)
 _MODES = {
     "any": msg.IKProblem.ANY,
@@ -48,8 +50,9 @@ class SolverClient:
     """Calls block, may overlap from several threads, and work inside the caller's own callbacks.
 
     With `node`, the client shares its context, namespace and remappings; without, it starts rclpy itself.
-    It waits up to `timeout` seconds for the solver to appear, and for each reply as long as the solver lives.
-    A refused request raises `InputError` or `NodeError`. Other keywords of a call are solver options.
+    It waits up to `timeout` seconds for the solver to appear, and as long past a request's deadline for its reply.
+    A request that is refused or lost raises `InputError` or `NodeError`, with `can_resend` and `last_number`.
+    Other keywords of a call are solver options.
     """
 
     def __init__(self, node: Node | None = None, solver: str = NODE_NAME, timeout: float = 300.0) -> None:
@@ -71,12 +74,20 @@ class SolverClient:
             )
             for name, kind in _SERVICES.items()
         }
+        self._timeout, self._restarted = timeout, -math.inf
+        self._instance: msg.Instance | None = None
+        self._node.create_subscription(
+            msg.Instance,
+            (node or self._node).resolve_topic_name(f"{solver}/instance"),
+            self._on_instance,
+            QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL),
+        )
         self._executor, self._is_open = SingleThreadedExecutor(context=self._context), True
         self._executor.add_node(self._node)
         self._thread = threading.Thread(target=self._spin, daemon=True)
         self._thread.start()
         give_up = time.monotonic() + timeout
-        while not (self._context.ok() and all(client.service_is_ready() for client in self._clients.values())):
+        while not (self._instance and self._context.ok() and all(c.service_is_ready() for c in self._clients.values())):
             if time.monotonic() > give_up or not self._context.ok():
                 self.close()
                 raise NodeError(f"no solver node named {solver!r} appeared within {timeout:g} s")
@@ -106,7 +117,9 @@ class SolverClient:
         check_graphs(graphs)
         problem = msg.PoseGraphProblem(options=option_messages(GraphOptions, options), deadline=float(deadline))
         problem.graphs = [graph_messages.graph_message(graph) for graph in graphs]
-        reply = self._call("solve_pose_graph", srv.SolvePoseGraph.Request(problem=problem), "solution")
+        reply = self._call(
+            "solve_pose_graph", srv.SolvePoseGraph.Request(problem=problem), "solution", problem.deadline
+        )
         summaries = read_convergence(reply.convergence, reply.outcome.solve_time)
         return [
             graph_messages.read_solution(*parts, DEFAULT_OPTIONS)
@@ -136,7 +149,7 @@ class SolverClient:
         return self.send_update(update)
 
     def send_update(self, update: msg.GraphUpdate) -> msg.GraphUpdateResult:
-        return self._call("update_graph", srv.UpdateGraph.Request(update=update), "result")
+        return self._call("update_graph", srv.UpdateGraph.Request(update=update), "result", update.deadline)
 
     def solve_ik(
         self,
@@ -188,7 +201,7 @@ class SolverClient:
         problem.chain = ik_messages.chain_message(base, tips, tool, free_axes, locked, free_base)
         problem.joint_names, (problem.seeds, problem.posture) = _by_name(joint_names, seed, posture)
         problem.base_seeds = flat(as_floats(() if base_seed is None else base_seed, "base_seed"))
-        reply = self._call("solve_ik", srv.SolveIK.Request(problem=problem), "solution")
+        reply = self._call("solve_ik", srv.SolveIK.Request(problem=problem), "solution", problem.deadline)
         _check_width(problem.joint_names or reply.joint_names, seed=seed, posture=posture)
         return ik_messages.read_solution(reply, count if mode in ("distinct", "sequence") else None)
 
@@ -208,6 +221,11 @@ class SolverClient:
         _check_width(names := request.joint_names or reply.joint_names, positions=positions)
         return np.array(reply.tip_poses).reshape(len(request.positions) // len(names), -1, 7)
 
+    def _on_instance(self, instance: msg.Instance) -> None:
+        if self._instance is not None and instance.id != self._instance.id:
+            self._restarted = time.monotonic()
+        self._instance = instance
+
     def _spin(self) -> None:
         try:
             while self._is_open:
@@ -216,19 +234,40 @@ class SolverClient:
             if self._context.ok():  # otherwise the caller has shut ROS down, which ends a wait with an error
                 raise
 
-    def _call(self, service: str, request: Any, field: str | None = None) -> Any:
+    def _call(self, service: str, request: Any, field: str | None = None, deadline: float = 0.0) -> Any:
         if not self._is_open:
             raise NodeError("the client is closed")
-        client, answered = self._clients[service], threading.Event()
+        if (unsettled := self._restarted + _SETTLING_SECONDS - time.monotonic()) > 0:
+            time.sleep(unsettled)
+        client, answered, sent = self._clients[service], threading.Event(), time.monotonic()
         future = client.call_async(request)
         future.add_done_callback(lambda _: answered.set())
         while not answered.wait(0.5) and not future.done():
-            if not (self._is_open and self._context.ok() and client.service_is_ready()):
-                raise NodeError(f"the solver node went away during {service}")
+            if cause := self._why_no_reply_can_come(client, sent, deadline):
+                client.remove_pending_request(future)
+                advice = "it may have applied, and a repeat is refused" if service == "update_graph" else "it is safe"
+                raise _marked(NodeError(f"{cause} during {service}; send the request again: {advice}"), True)
         reply = getattr(future.result(), field) if field else future.result()
         if reply.outcome.code != msg.Outcome.HANDLED:
-            raise (InputError if reply.outcome.code == msg.Outcome.INVALID else NodeError)(reply.outcome.error)
+            is_invalid = reply.outcome.code == msg.Outcome.INVALID
+            error = (InputError if is_invalid else NodeError)(reply.outcome.error)
+            raise _marked(error, not is_invalid, getattr(reply, "last_number", None))
         return reply
+
+    def _why_no_reply_can_come(self, client: Any, sent: float, deadline: float) -> str:
+        if not (self._is_open and self._context.ok() and client.service_is_ready()):
+            return "the solver node went away"
+        if self._restarted > sent:  # DDS goes on listing a killed node for a while, and then lists its successor
+            return "the solver node was restarted"
+        deadline = deadline or (self._instance.default_deadline if self._instance else 0.0)
+        if deadline and time.monotonic() - sent > deadline + self._timeout:
+            return f"the solver node gave no reply within {deadline + self._timeout:g} s"
+        return ""
+
+
+def _marked(error: RobokitError, can_resend: bool, last_number: int | None = None) -> RobokitError:
+    error.can_resend, error.last_number = can_resend, last_number
+    return error
 
 
 def _check_width(names: Sequence[str], **arrays: Any) -> None:

@@ -26,11 +26,15 @@ class Correction:
         self._latest: tuple[str, TransformStamped] | None = None
         self._broadcaster: Any = None
 
-    def update(self, request: Any, graph: LiveGraph) -> None:
+    def note_odometry(self, request: Any, graph: LiveGraph) -> None:
         if len(request.odometry_pose):
             pose = graph.group.normalize(np.array(request.odometry_pose))
             self._odometry[request.name] = request.odometry_key, pose, request.header
-        key, T_odom_robot, header = self._odometry.get(request.name, (-1, None, request.header))
+
+    def publish(self, name: str, graph: LiveGraph) -> None:
+        if name not in self._odometry:
+            return
+        key, T_odom_robot, header = self._odometry[name]
         if not graph.is_in_map(key):
             return
         T_map_odom = graph.group.compose(graph.pose(key), graph.group.inverse(T_odom_robot))
@@ -43,7 +47,7 @@ class Correction:
         message.header.stamp = stamp if stamp.sec or stamp.nanosec else self._node.get_clock().now().to_msg()
         fill_pose(message.transform.translation, message.transform.rotation, spatial(T_map_odom).tolist())
         self._publisher.publish(message)
-        self._latest = request.name, message
+        self._latest = name, message
 
     def forget(self, name: str) -> None:
         self._odometry.pop(name, None)

@@ -32,7 +32,8 @@ def exchange() -> tuple[dict[tuple[str, str], Summary], GraphResult]:
     namespace = f"/demo_{os.getpid()}"
     with tempfile.TemporaryDirectory() as directory:
         parameters = Path(directory, "parameters.yaml")
-        parameters.write_text(json.dumps({"/**": {"ros__parameters": {"robot_description": ARM_URDF.read_text()}}}))
+        values = {"robot_description": ARM_URDF.read_text(), "keep_state": False}
+        parameters.write_text(json.dumps({"/**": {"ros__parameters": values}}))
         with node_process(["-r", f"__ns:={namespace}", "--params-file", str(parameters)]) as process:
             rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
             try:

@@ -8,17 +8,22 @@ from typing import Any, Protocol
 
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import CallbackGroup, ReentrantCallbackGroup
-from rclpy.qos import QoSProfile
+from rclpy.event_handler import SubscriptionEventCallbacks
+from rclpy.qos import HistoryPolicy, QoSProfile
 from rclpy.task import Future
 from robokit_msgs.msg import Convergence, Outcome
 
 from robokit_ros.errors import InputError, OptionError
+from robokit_ros.ros.internals import arrival_time, move_events, reply_later
+from robokit_ros.ros.jobs import Busy, Job, Unavailable
 from robokit_ros.ros.messages import message_bytes
-from robokit_ros.ros.scheduler import Busy, Job, Unavailable, WorkQueue
+from robokit_ros.ros.scheduler import WorkQueue
 from robokit_ros.ros.workbench import Workbench
 
 # Deep, so that a burst reaches our own queues, which answer BUSY where DDS would drop in silence.
-REQUEST_QOS = QoSProfile(depth=2000)
+_DEEP = QoSProfile(depth=5000)
+# A reader that is full makes a reliable writer wait. A writer of ours must never wait, so only topics can have this.
+_LOSSLESS = QoSProfile(history=HistoryPolicy.KEEP_ALL)
 _FEEDBACK_PERIOD = 0.1
 _MAX_ERROR_LENGTH = 2000
 
@@ -36,40 +41,40 @@ class Handler(Protocol):
 
 
 class Endpoint:
-    def __init__(self, bench: Workbench, handler: Handler, group: CallbackGroup | None = None) -> None:
+    def __init__(self, bench: Workbench, handler: Handler, group: CallbackGroup) -> None:
         self._bench, self._handler, self._group, self._node = bench, handler, group, bench.node
 
     def offer_service(self, service_type: Any, name: str, fields: tuple[str, str] | None = None) -> "Endpoint":
         """`fields` names the request's and the response's only field, if they wrap a topic's messages."""
-        service = self._node.create_service(
-            service_type, name, lambda *messages: messages, qos_profile=REQUEST_QOS, callback_group=self._group
-        )
-        send_response = service.send_response
 
-        # The executor passes the callback's result and the caller's address here. Taking over at this point
-        # lets a worker reply directly, where an async callback would cost two more turns of the executor.
-        def defer(messages: tuple[Any, Any], address: Any) -> None:
-            request, response = messages
-
+        def submit(request: Any, response: Any, send_response: Callable[[Any], None]) -> None:
             def send(reply: Any) -> None:
                 if fields:
                     setattr(response, fields[1], reply)
-                send_response(response if fields else reply, address)
+                send_response(response if fields else reply)
 
             self._submit(getattr(request, fields[0]) if fields else request, send)
 
-        service.send_response = defer
+        service = self._node.create_service(service_type, name, None, qos_profile=_DEEP, callback_group=self._group)
+        reply_later(service, submit)
         return self
 
     def offer_topics(self, request_type: Any, request_topic: str, reply_type: Any, reply_topic: str) -> "Endpoint":
-        publish = self._node.create_publisher(reply_type, reply_topic, REQUEST_QOS).publish
-        self._node.create_subscription(
+        publish, statistics = (
+            self._node.create_publisher(reply_type, reply_topic, _DEEP).publish,
+            self._bench.statistics,
+        )
+        subscription = self._node.create_subscription(
             request_type,
             request_topic,
-            lambda request: self._submit(request, publish),
-            REQUEST_QOS,
+            lambda request, info: self._submit(request, publish, arrived=arrival_time(info)),
+            _LOSSLESS,
             callback_group=self._group,
+            event_callbacks=SubscriptionEventCallbacks(
+                message_lost=lambda event: statistics.count_lost(event.total_count_change)
+            ),
         )
+        move_events(subscription, self._node.default_callback_group)
         return self
 
     def offer_action(self, action_type: Any, name: str, make_feedback: Callable[[int, Any], Any]) -> "Endpoint":
@@ -111,17 +116,20 @@ class Endpoint:
             execute,
             cancel_callback=cancel,
             callback_group=ReentrantCallbackGroup(),
-            goal_service_qos_profile=REQUEST_QOS,
-            result_service_qos_profile=REQUEST_QOS,
+            goal_service_qos_profile=_DEEP,
+            result_service_qos_profile=_DEEP,
         )
         return self
 
-    def _submit(self, request: Any, send: Callable[[Any], None], progress: Any = None) -> Job:
+    def _submit(self, request: Any, send: Callable[[Any], None], progress: Any = None, arrived: float = 0.0) -> Job:
         bench, deadline = self._bench, getattr(request, "deadline", 0.0)
         job = Job(request, self._handler.run, lambda job, outcome: self._answer(job, outcome, send), progress=progress)
+        job.arrived, job.has_own_deadline = arrived or job.arrived, bool(deadline)
+        # An action can be cancelled. Any other request may have been abandoned, with no way to tell.
+        job.deadline = deadline or (0.0 if progress else bench.setup.settings.node.default_deadline)
         try:
-            job.size, job.deadline, limit = message_bytes(request), deadline, bench.startup.max_request_megabytes
-            if not bench.is_active:
+            job.size, limit = message_bytes(request), bench.startup.max_request_megabytes
+            if not (bench.is_starting or bench.is_active):
                 raise Unavailable("the node is not active")
             if job.size > 1e6 * limit:
                 raise InputError(f"the request has {job.size / 1e6:.3g} MB, over max_request_megabytes = {limit:g}")

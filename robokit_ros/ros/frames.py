@@ -1,11 +1,13 @@
-"""Knows where the robot's joints are, and so where a goal's frame is."""
+"""Knows where a goal's frame was at the goal's stamp."""
 
+import functools
 import importlib.util
-import math
+import threading
 import time
 from typing import Any
 
 import numpy as np
+from rclpy.clock import JumpThreshold
 from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.time import Time
@@ -13,69 +15,88 @@ from rclpy.time import Time
 from robokit_ros.errors import InputError
 from robokit_ros.ik.robot import Robot
 from robokit_ros.ik.solver import IKSolver
+from robokit_ros.ik.urdf import FREE_KINDS
 from robokit_ros.lanes.jit import Array
-from robokit_ros.ros.scheduler import Unavailable
+from robokit_ros.ros.jobs import NotYet, Unavailable
+from robokit_ros.ros.joint_states import JointStates
+from robokit_ros.ros.settings import NodeOptions
 
 _FIRST_TF_WAIT = 1.0  # seconds for a new listener to hear the transforms
-
-
-class JointStates:
-    """The newest position of each joint, since several publishers may each report some."""
-
-    def __init__(self) -> None:
-        self._latest: dict[str, tuple[float, float]] = {}
-
-    def update(self, message: Any, robot_joints: frozenset[str]) -> None:
-        now = time.perf_counter()
-        for name, position in zip(message.name, message.position, strict=False):
-            if math.isfinite(position) and name in robot_joints:
-                self._latest[name] = position, now
-
-    def read(self, names: tuple[str, ...], timeout: float) -> Array:
-        if missing := [name for name in names if name not in self._latest]:
-            raise Unavailable(f"joint_states has not reported {', '.join(missing)}")
-        positions, times = np.reshape([self._latest[name] for name in names], (-1, 2)).T
-        if timeout and time.perf_counter() - times.min(initial=math.inf) > timeout:
-            age = f"over {timeout:g} s old (parameter joint_state_timeout)"
-            raise Unavailable(f"the last finite position of {names[times.argmin()]} on joint_states is {age}")
-        return positions
+_CLOCK_RESET = JumpThreshold(min_forward=None, min_backward=Duration(seconds=-0.01), on_clock_change=True)
+_MAX_TF_LEAD = 2.0  # seconds; localizers date their transforms up to one ahead
 
 
 class Frames:
     def __init__(self, node: Node, joint_states: JointStates) -> None:
         self._node, self._joint_states = node, joint_states
         self._buffer: Any = None
-        self._path: tuple[Any, IKSolver] | None = None  # the last one used
+        self._lock = threading.Lock()
+        self._reset_handle = node.get_clock().create_jump_callback(_CLOCK_RESET, post_callback=self._forget)
 
-    def pose_in_base(self, robot: Robot, base: str, header: Any, timeout: float) -> Array | None:
-        """T_base_frame for a header's frame, or None if that is the base."""
-        frame = header.frame_id
+    def pose_in_base(self, robot: Robot, base: str, frame: str, stamp: int, options: NodeOptions) -> Array | None:
+        """T_base_frame at a stamp in nanoseconds, where zero is the latest; None if the frame is the base."""
         if frame in ("", base):
             return None
-        if frame not in robot.links:
-            return self._from_tf(base, frame, header.stamp)
-        path = self._path
-        if path is None or path[0] != (robot, base, frame):
-            path = self._path = (robot, base, frame), IKSolver(robot, base, frame)
+        chain = _chain(robot, base, frame)
+        if chain is None:
+            return self._from_tf(base, frame, stamp, options.transform_timeout)
+        names, timeout = chain.joint_names, options.joint_state_timeout
         try:
-            return path[1].forward(self._joint_states.read(path[1].joint_names, timeout))[0, 0]
+            if stamp:
+                states, patience = self._joint_states, options.transform_timeout
+                return chain.forward(states.read_at(names, chain.core.is_periodic, stamp, timeout, patience))[0, 0]
+            return chain.forward(self._joint_states.read(names, timeout))[0, 0]
         except Unavailable as error:
-            raise Unavailable(f"frame {frame!r} moves relative to {base!r}, and {error}") from None
+            error.args = (f"frame {frame!r} moves relative to {base!r}, and {error}",)
+            raise
 
-    def _from_tf(self, base: str, frame: str, stamp: Any) -> Array:
-        if importlib.util.find_spec("tf2_ros") is None:
-            raise InputError(f"frame {frame!r} is not a link of the robot, and tf2_ros is not installed")
+    def _forget(self, jump: Any) -> None:
+        self._joint_states.forget()
+        if self._buffer is not None:
+            self._buffer.clear()  # which keeps the static transforms
+
+    def _from_tf(self, base: str, frame: str, stamp: int, patience: float) -> Array:
+        if self._buffer is None:
+            self._listen(base, frame)
         import tf2_ros
 
-        wait = 0.0
-        if self._buffer is None:  # not before it is needed, because listening to /tf costs every request time
-            self._buffer, wait = tf2_ros.Buffer(), _FIRST_TF_WAIT
-            self._listener = tf2_ros.TransformListener(self._buffer, self._node)
         try:
-            found = self._buffer.lookup_transform(base, frame, Time.from_msg(stamp), Duration(seconds=wait)).transform
+            found = self._buffer.lookup_transform_core(base, frame, Time(nanoseconds=stamp))
         except tf2_ros.TransformException as error:
-            raise Unavailable(f"cannot place frame {frame!r} in {base!r}: {error}") from None
-        return pose_array(found.translation, found.rotation)
+            is_new = time.perf_counter() - self._listening_since < _FIRST_TF_WAIT
+            raise NotYet(f"cannot place frame {frame!r} in {base!r}: {error}", patience + is_new) from None
+        clock = self._node.get_clock()
+        lead = 1e-9 * (nanoseconds(found.header.stamp) - clock.now().nanoseconds)
+        if clock.ros_time_is_active and not stamp and lead > _MAX_TF_LEAD:  # it was on its way when the clock was reset
+            self._buffer.clear()
+            raise NotYet(f"the newest transform of frame {frame!r} is {lead:.3f} s ahead of /clock", patience)
+        return pose_array(found.transform.translation, found.transform.rotation)
+
+    def _listen(self, base: str, frame: str) -> None:
+        """Not before it is needed, because listening to /tf costs every request time."""
+        if importlib.util.find_spec("tf2_ros") is None:
+            raise InputError(
+                f"the robot's joints do not place frame {frame!r} in {base!r}, and tf2_ros is not installed"
+            )
+        import tf2_ros
+
+        with self._lock:
+            if self._buffer is None:
+                buffer, self._listening_since = tf2_ros.Buffer(), time.perf_counter()
+                self._listener, self._buffer = tf2_ros.TransformListener(buffer, self._node), buffer
+
+
+@functools.lru_cache(16)
+def _chain(robot: Robot, base: str, frame: str) -> IKSolver | None:
+    """The joints from the base to the frame, or None if joint states cannot tell where that is."""
+    if not robot.has_link(frame) or robot.root_of(frame) != robot.root_of(base):
+        return None
+    is_free = any(joint.kind in FREE_KINDS for joint, _ in robot.path(base, frame))
+    return None if is_free else IKSolver(robot, base, frame)
+
+
+def nanoseconds(stamp: Any) -> int:
+    return stamp.sec * 10**9 + stamp.nanosec
 
 
 def pose_array(position: Any, orientation: Any) -> Array:

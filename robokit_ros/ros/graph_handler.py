@@ -6,31 +6,29 @@ from typing import Any
 
 from robokit_msgs.msg import GraphSolution, PoseGraphSolution
 
-from robokit_ros.errors import InputError
+from robokit_ros.optimizers.watch import Watch
 from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.solve import solve_graphs
 from robokit_ros.requests.fields import option_changes
 from robokit_ros.requests.graphs import read_graphs
 from robokit_ros.ros.graph_messages import fill_solution
+from robokit_ros.ros.jobs import Job
+from robokit_ros.ros.limits import check_graphs
 from robokit_ros.ros.messages import fill_convergence
-from robokit_ros.ros.scheduler import Job, WorkQueue
+from robokit_ros.ros.scheduler import WorkQueue
 from robokit_ros.ros.visualization import Visualizer
 from robokit_ros.ros.workbench import Workbench
 
-_MERGED_BYTES = 1 << 17  # a larger request gains nothing from company
+_MERGED_BYTES = 1 << 18  # of a request and its reply; a larger one gains nothing from company
 
 
-def check_pose_count(bench: Workbench, graphs: Sequence[Any]) -> None:
-    count = sum(
-        len(graph.keys) + len(graph.keys_without_guess) or sum(len(e.to_keys) for e in graph.edges) for graph in graphs
-    )
-    if count > bench.startup.max_batch:
-        raise InputError(f"the request has {count} poses, over max_batch = {bench.startup.max_batch}")
+def request_options(bench: Workbench, request: Any) -> GraphOptions:
+    return bench.setup.settings.graph.updated(option_changes(GraphOptions, request.options))
 
 
 def job_options(bench: Workbench, job: Job) -> GraphOptions:
-    options = bench.setup.settings.graph.updated(option_changes(GraphOptions, job.request.options))
+    options = request_options(bench, job.request)
     return options.updated({"time_limit": job.time_limit(options.time_limit)}) if job.deadline else options
 
 
@@ -44,19 +42,23 @@ class GraphHandler:
         return PoseGraphSolution()
 
     def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
-        check_pose_count(self._bench, request.graphs)
-        changes = option_changes(GraphOptions, request.options)
-        can_merge = size <= _MERGED_BYTES and not changes.get("time_limit", self._bench.setup.settings.graph.time_limit)
-        return self._bench.bulk_queue, (self.kind, *changes.items()) if can_merge else None
+        options = request_options(self._bench, request)
+        reply_size = check_graphs(self._bench.startup, request.graphs, options)
+        can_merge = size + reply_size <= _MERGED_BYTES and not options.time_limit
+        return self._bench.bulk_queue, tuple((o.name, o.value) for o in request.options) if can_merge else None
 
     def run(self, jobs: Sequence[Job]) -> list[PoseGraphSolution]:
         graphs = [graph for job in jobs for graph in read_graphs(job.request)]
         options = job_options(self._bench, jobs[0])
+        watch = Watch(options.time_limit, jobs[0].cancel)
         results, replies = iter(solve_graphs(graphs, options, jobs[0].cancel, jobs[0].progress)), []
         for job in jobs:
             own, reply = [next(results) for _ in job.request.graphs], PoseGraphSolution()
-            reply.graphs = [fill_solution(GraphSolution(), *pair) for pair in zip(own, job.request.graphs, strict=True)]
-            fill_convergence(reply.convergence, [result.summary for result in own])
+            reply.graphs = [GraphSolution() for _ in own]
+            summaries = [
+                fill_solution(*parts, watch) for parts in zip(reply.graphs, own, job.request.graphs, strict=True)
+            ]
+            fill_convergence(reply.convergence, summaries)
             job.afterwards.append(functools.partial(self._follow_up, job.request, own))
             replies.append(reply)
         return replies

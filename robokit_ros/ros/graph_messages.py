@@ -1,11 +1,13 @@
 """Pose graphs and their results as messages."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 from robokit_msgs.msg import Edges, Graph, GraphSolution
 
 from robokit_ros.optimizers.summary import Summary
+from robokit_ros.optimizers.watch import Interrupted, Watch
 from robokit_ros.pose_graph.data import GraphData
 from robokit_ros.pose_graph.edges import BETWEEN, measurement_size, residual_size
 from robokit_ros.pose_graph.options import GraphOptions
@@ -43,18 +45,28 @@ def edge_messages(graph: GraphData) -> list[Edges]:
     return messages
 
 
-def fill_solution(message: GraphSolution, result: GraphResult, request: Graph) -> GraphSolution:
-    """`request` says which of the costlier reports are wanted."""
+def fill_solution(message: GraphSolution, result: GraphResult, request: Graph, watch: Watch) -> Summary:
+    """`request` says which of the costlier reports are wanted. The summary says if they were cut short."""
     message.keys, message.poses, message.chi2 = flat_keys(result.keys), flat(result.poses), flat(result.chi2)
     message.outliers, message.repaired_edges = flat_keys(result.outliers), flat_keys(result.repaired_edges)
     message.anchors, message.initialization = flat_keys(result.anchors), result.initialization
-    if len(request.marginal_keys):
-        message.covariances = flat(result.marginals(keys(request.marginal_keys)))
-    if request.candidates:
-        message.candidate_chi2 = flat(result.score(read_candidates(request)))
-    if request.diagnose:
-        message.findings = result.diagnose().findings
-    return message
+    marginal_keys, size = keys(request.marginal_keys), result.graph.group.tangent_size
+    if not (len(marginal_keys) or request.candidates or request.diagnose):
+        return result.summary
+    try:
+        with watch:
+            watch.check()
+            if len(marginal_keys):
+                message.covariances = flat(result.marginals(marginal_keys))
+            if request.candidates:
+                message.candidate_chi2 = flat(result.score(read_candidates(request)))
+            if request.diagnose:
+                message.findings = result.diagnose().findings
+    except Interrupted as stop:
+        message.covariances = flat(np.full((len(marginal_keys), size, size), np.nan))
+        message.candidate_chi2 = flat(np.full(sum(len(edges.to_keys) for edges in request.candidates), np.nan))
+        return dataclasses.replace(result.summary, status=stop.status)
+    return result.summary
 
 
 def read_solution(message: Any, graph: GraphData, summary: Summary, options: GraphOptions) -> GraphResult:

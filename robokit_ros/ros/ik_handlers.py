@@ -19,20 +19,28 @@ from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import SE3
 from robokit_ros.requests.fields import option_changes
 from robokit_ros.requests.ik import ANY, DISTINCT, SEQUENCE, ChainKey, joint_values, read_targets, solve_ik
+from robokit_ros.ros.frames import nanoseconds
 from robokit_ros.ros.ik_messages import solution_message
+from robokit_ros.ros.jobs import Job, TooLong
+from robokit_ros.ros.limits import check_forward_reply, check_ik_reply, check_rows
 from robokit_ros.ros.messages import flat
-from robokit_ros.ros.scheduler import Job, WorkQueue
+from robokit_ros.ros.scheduler import WorkQueue
 from robokit_ros.ros.workbench import Setup, Workbench
 
-_QUICK_NUMBERS = 64 * 7  # of targets
+_QUICK_TARGETS = 64
+_SEARCH_COST, _SOLUTION_COST = 16, 4  # in plain targets: of one in another mode, and of each distinct solution
+_QUICK_SECONDS = 0.05  # work that looked small but takes longer starts again on the bulk queue
 _QUICK_BYTES = 1 << 16
-_QUICK_STEPS = 250_000  # attempts times iterations, which bounds the time of a target that fails
-_KERNEL_OPTIONS = ("optimizer", "backend", "device", "dtype")
+_UNTRACED = IKOptions()
 _TARGETS_PER_FEEDBACK = 20_000
 
 
-def kernel_key(options: IKOptions, changes: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(changes.get(name, getattr(options, name)) for name in _KERNEL_OPTIONS)
+def _is_plain(request: Any) -> bool:
+    return request.mode == ANY and not len(request.posture)
+
+
+def _solutions_per_target(request: Any) -> int:
+    return request.count if request.mode == DISTINCT else 1
 
 
 class IKHandler:
@@ -45,33 +53,29 @@ class IKHandler:
         return IKSolution()
 
     def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
-        bench, setup = self._bench, self._bench.setup
-        # The chain as it was sent, since the defaults may change while the request waits.
-        chain, options = ChainKey.of(request.chain), setup.settings.ik
+        bench, poses = self._bench, len(request.targets) // 7
         changes = option_changes(IKOptions, request.options)
-        rows = len(request.targets) // 7 * (request.count if request.mode == DISTINCT else 1)
-        if rows > bench.startup.max_batch:
-            raise InputError(f"the request has {rows} rows, over max_batch = {bench.startup.max_batch}")
-        is_plain = request.mode == ANY and not len(request.posture)
-        steps = changes.get("max_attempts", options.max_attempts) * (
-            changes.get("max_iterations") or options.iteration_cap
-        )
-        is_small = len(request.targets) * (1 if is_plain else 16) <= _QUICK_NUMBERS and steps <= _QUICK_STEPS
-        if not (is_small and kernel_key(options, changes) in bench.compiled_for_ik):
+        check_rows(bench.startup, poses * _solutions_per_target(request))
+        cost = 1 if _is_plain(request) else max(_SEARCH_COST, _SOLUTION_COST * _solutions_per_target(request))
+        if poses * cost > _QUICK_TARGETS:
             return bench.bulk_queue, None
-        time_limit = changes.get("time_limit", options.time_limit)
-        can_merge = is_plain and not (chain.free_base or len(request.base_seeds) or time_limit)
+        chain = ChainKey.of(request.chain)  # as it was sent, since the defaults may change while the request waits
+        time_limit = changes.get("time_limit", bench.setup.settings.ik.time_limit)
+        can_merge = _is_plain(request) and not (chain.free_base or len(request.base_seeds) or time_limit)
         return bench.quick_queue, (chain, tuple(changes.items()), len(request.seeds) > 0) if can_merge else None
 
     def run(self, jobs: Sequence[Job]) -> list[IKSolution]:
         setup, first = self._bench.setup, jobs[0].request
         solver, changes = setup.solver(setup.chain_key(first.chain)), option_changes(IKOptions, first.options)
+        options = solver.options.updated(changes) if changes.get("trace", solver.options.trace) else _UNTRACED
         targets = [self._targets_in_base(setup, solver, job.request) for job in jobs]
+        for job, own in zip(jobs, targets, strict=True):
+            check_ik_reply(self._bench.startup, solver, len(own) * _solutions_per_target(job.request), options)
+            self._seed_from_joint_states(setup, solver, job.request)
         if len(jobs) == 1:
             results = [self._solve(solver, jobs[0], targets[0], changes)]
         else:
             results = list(self._solve_merged(solver, jobs, targets, changes))
-        self._bench.compiled_for_ik.add(kernel_key(solver.options, changes))
         for job, own, result in zip(jobs, targets, results, strict=True):
             job.afterwards.append(functools.partial(self._record, setup, job, own, result, changes))
         return [solution_message(result, job.request.with_quality) for job, result in zip(jobs, results, strict=True)]
@@ -81,19 +85,34 @@ class IKHandler:
         if solver.free_base:
             return targets
         frame = self._bench.frames.pose_in_base(
-            setup.robot, solver.base, request.header, setup.settings.node.joint_state_timeout
+            setup.robot, solver.base, request.header.frame_id, nanoseconds(request.header.stamp), setup.settings.node
         )
         with np.errstate(all="ignore"):
             return targets if frame is None else SE3.compose(frame, targets)
 
+    def _seed_from_joint_states(self, setup: Setup, solver: IKSolver, request: Any) -> None:
+        """The seed goes into the request, so that a recording holds it. A posture is a seed too."""
+        options = setup.settings.node
+        if options.seed_from_joint_states and not (len(request.seeds) or len(request.posture)):
+            measured = self._bench.joint_states.fresh(solver.joint_names, options.joint_state_timeout)
+            if not (is_unknown := np.isnan(measured)).all():
+                request.joint_names = solver.joint_names
+                request.seeds = flat(np.where(is_unknown, solver.default_seed, measured))
+
+    def _within_time(self, solver: IKSolver, job: Job, changes: dict[str, Any], solve: Any) -> IKResult:
+        """Call `solve` with the options that hold the job to its deadline and its queue's patience."""
+        limit = job.time_limit(changes.get("time_limit", solver.options.time_limit))
+        if job.queue is not self._bench.quick_queue or 0 < limit <= _QUICK_SECONDS:
+            return solve(**changes | {"time_limit": limit}, cancel=job.cancel)
+        result = solve(**changes | {"time_limit": _QUICK_SECONDS}, cancel=job.cancel)
+        if result.solve_time >= _QUICK_SECONDS and not (_is_plain(job.request) and result.success.all()):
+            raise TooLong
+        return result
+
     def _solve(self, solver: IKSolver, job: Job, targets: Array, changes: dict[str, Any]) -> IKResult:
         def solve(part: slice) -> IKResult:
-            options = dict(changes)
-            if job.deadline:
-                options["time_limit"] = job.time_limit(changes.get("time_limit", solver.options.time_limit))
-            if job.queue is not self._bench.quick_queue:  # watching for a cancel costs more than a quick solve
-                options["cancel"] = job.cancel
-            return solve_ik(solver, job.request, targets, part, **options).flat()
+            work = functools.partial(solve_ik, solver, job.request, targets, part)
+            return self._within_time(solver, job, changes, work).flat()
 
         if job.progress is None:
             return solve(slice(None))
@@ -107,15 +126,13 @@ class IKHandler:
     def _solve_merged(
         self, solver: IKSolver, jobs: Sequence[Job], targets: list[Array], changes: dict[str, Any]
     ) -> Iterator[IKResult]:
-        seeds = None
-        if len(jobs[0].request.seeds):
-            given: Iterator[Array] = (
-                joint_values(solver, job.request.joint_names, job.request.seeds, "seeds") for job in jobs
-            )
-            seeds = np.vstack(
-                [np.broadcast_to(rows, (len(own), len(solver.lower))) for rows, own in zip(given, targets, strict=True)]
-            )
-        result, end = solver.solve(np.concatenate(targets), seeds, **changes), 0
+        given = [joint_values(solver, job.request.joint_names, job.request.seeds, "seeds") for job in jobs]
+        seeds, seeded = None, [rows for rows in given if rows is not None]
+        if seeded:  # if joint states came for only some, this raises, and each is solved alone
+            shapes = [(len(own), len(solver.lower)) for own in targets]
+            seeds = np.vstack([np.broadcast_to(rows, shape) for rows, shape in zip(seeded, shapes, strict=True)])
+        work = functools.partial(solver.solve, np.concatenate(targets), seeds)
+        result, end = self._within_time(solver, jobs[0], changes, work), 0
         for own in targets:
             rows, end = slice(end, end + len(own)), end + len(own)
             yield dataclasses.replace(
@@ -127,7 +144,7 @@ class IKHandler:
             problem, solver = copy.deepcopy(job.request), result.solver
             problem.chain.base, problem.chain.tips, problem.targets = solver.base, list(solver.tips), flat(targets)
             options = solver.options.updated(changes)
-            if job.deadline:
+            if job.has_own_deadline:
                 options = options.updated({"time_limit": min(job.deadline, options.time_limit or job.deadline)})
             self._bench.record("ik", problem, options, setup.urdf)
 
@@ -142,9 +159,6 @@ class ForwardHandler:
         return ForwardKinematics.Response()
 
     def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
-        rows, limit = len(request.positions) // max(1, len(request.joint_names)), self._bench.startup.max_batch
-        if rows > limit:
-            raise InputError(f"the request has {rows} rows, over max_batch = {limit}")
         return self._bench.quick_queue if size <= _QUICK_BYTES else self._bench.bulk_queue, None
 
     def run(self, jobs: Sequence[Job]) -> list[Any]:
@@ -153,6 +167,7 @@ class ForwardHandler:
         positions = joint_values(solver, request.joint_names, request.positions, "positions")
         if solver.free_base or positions is None or not np.isfinite(positions).all():
             raise InputError("positions must be finite and not empty, and the base must not be free")
+        check_forward_reply(self._bench.startup, solver, len(positions))
         reply = ForwardKinematics.Response()
         reply.joint_names, reply.tip_poses = solver.joint_names, flat(solver.forward(positions))
         return [reply]

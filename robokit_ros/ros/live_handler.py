@@ -9,17 +9,23 @@ from robokit_msgs.msg import GraphUpdate, GraphUpdateResult
 
 from robokit_ros.backends.registry import select_float64_backend
 from robokit_ros.errors import InputError, NodeError
+from robokit_ros.lanes.preparation import NotPrepared, deferring
+from robokit_ros.optimizers.status import Status
+from robokit_ros.optimizers.watch import Watch
 from robokit_ros.pose_graph.edges import check_poses
 from robokit_ros.pose_graph.live import Added, Change, LiveGraph
+from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.requests.fields import keys, rows
 from robokit_ros.requests.graphs import read_candidates, read_graph
 from robokit_ros.ros.correction import Correction
-from robokit_ros.ros.graph_handler import check_pose_count, job_options
+from robokit_ros.ros.graph_handler import job_options, request_options
 from robokit_ros.ros.graph_messages import fill_solution
+from robokit_ros.ros.jobs import Job
+from robokit_ros.ros.limits import check_graphs
 from robokit_ros.ros.live_store import LiveStore, checked_name
-from robokit_ros.ros.messages import fill_convergence, flat, flat_keys
-from robokit_ros.ros.scheduler import Job, WorkQueue
+from robokit_ros.ros.messages import REASONS, fill_convergence, flat, flat_keys
+from robokit_ros.ros.scheduler import WorkQueue
 from robokit_ros.ros.visualization import Visualizer
 from robokit_ros.ros.workbench import Workbench
 
@@ -28,12 +34,16 @@ def _wants_report(request: Any) -> bool:
     return bool(len(request.graph.marginal_keys) or request.graph.candidates or request.graph.diagnose)
 
 
+def _wants_solve(request: Any, graph: LiveGraph) -> bool:
+    return _wants_report(request) or (request.solve and (graph.needs_solve or request.operation != GraphUpdate.UPDATE))
+
+
 class LiveHandler:
     kind = "live graph"
 
     def __init__(self, bench: Workbench, visualizer: Visualizer, correction: Correction) -> None:
         self._bench, self._visualizer, self._correction = bench, visualizer, correction
-        self.store = LiveStore(bench.state_directory, bench.startup, bench.statistics.faults)
+        self.store = LiveStore(bench.state_directory, bench.startup, bench.statistics)
 
     def refusal(self, request: Any) -> GraphUpdateResult:
         graph = self.store.graphs.get(request.name)
@@ -41,7 +51,7 @@ class LiveHandler:
 
     def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
         checked_name(request.name, "name")
-        check_pose_count(self._bench, [request.graph])
+        check_graphs(self._bench.startup, [request.graph], request_options(self._bench, request))
         can_merge = (
             request.operation == GraphUpdate.UPDATE and not _wants_report(request) and not len(request.remove_keys)
         )
@@ -51,42 +61,49 @@ class LiveHandler:
         ) if can_merge else None
 
     def run(self, jobs: Sequence[Job]) -> list[Any]:
-        options, replies = job_options(self._bench, jobs[0]), []
-        select_float64_backend(options)  # an update must not apply if its solve cannot start
-        for job in jobs:
-            try:
-                replies.append(self._apply(job.request))
-            except (InputError, OSError) as error:
-                replies.append(error)
-        applied = [
-            (job.request, reply) for job, reply in zip(jobs, replies, strict=True) if not isinstance(reply, Exception)
-        ]
-        graph = self.store.graphs.get(jobs[0].request.name)
+        name, options = jobs[0].request.name, job_options(self._bench, jobs[0])
+        with deferring(False):  # an update that went back to wait would be overtaken by the next
+            select_float64_backend(options)  # an update must not apply if its solve cannot start
+            outcomes: dict[Job, Any] = {job: job.provisional or self._apply_or_refuse(job.request) for job in jobs}
+        applied = [job for job in jobs if not isinstance(outcomes[job], Exception)]
+        graph = self.store.graphs.get(name)
         if graph is None or not len(graph) or not applied:
-            return replies
+            return list(outcomes.values())
 
         # After odometry alone there is nothing to solve, and the reply stays as small as the update.
-        asking = [
-            (request, reply)
-            for request, reply in applied
-            if _wants_report(request)
-            or (request.solve and (graph.needs_solve or request.operation != GraphUpdate.UPDATE))
-        ]
-        if asking:
-            try:
-                result = graph.solve(cancel=jobs[0].cancel, **vars(options))
-            except Exception as error:
-                failure = NodeError(f"the graph holds update {graph.last_number}, but its solve failed: {error}")
-                failure.__cause__, failed = error, {id(reply) for _, reply in asking}
-                return [failure if id(reply) in failed else reply for reply in replies]
-            for request, reply in asking:
-                fill_solution(reply.graph, result, request.graph)
-                fill_convergence(reply.convergence, [result.summary])
-                reply.edge_numbers = flat_keys(result.edge_numbers)
-            jobs[-1].afterwards.append(functools.partial(self._show, result, jobs[-1].request))
-        for request, _ in applied:
-            self._correction.update(request, graph)
-        return replies
+        asking = {job: outcomes[job] for job in applied if job.provisional or _wants_solve(job.request, graph)}
+        for job in applied:
+            if job.provisional is None:
+                self._correction.note_odometry(job.request, graph)
+        try:
+            if asking:
+                self._solve(name, graph, options, asking)
+        except NotPrepared as need:
+            for job, reply in asking.items():
+                reply.convergence.status, reply.convergence.reasons = flat([Status.DEADLINE], "B"), REASONS
+                job.provisional, outcomes[job] = reply, need
+        except Exception as error:
+            failure = NodeError(f"the graph holds update {graph.last_number}, but its solve failed: {error}")
+            failure.__cause__ = error
+            outcomes |= dict.fromkeys(asking, failure)
+        self._correction.publish(name, graph)
+        return list(outcomes.values())
+
+    def _solve(self, name: str, graph: LiveGraph, options: GraphOptions, replies: dict[Job, GraphUpdateResult]) -> None:
+        first = next(iter(replies))
+        watch = Watch(options.time_limit, first.cancel)
+        result = graph.solve(cancel=first.cancel, **vars(options))
+        self.store.keep_solution(name)
+        for job, reply in replies.items():
+            fill_convergence(reply.convergence, [fill_solution(reply.graph, result, job.request.graph, watch)])
+            reply.edge_numbers = flat_keys(result.edge_numbers)
+        first.afterwards.append(functools.partial(self._show, result, first.request))
+
+    def _apply_or_refuse(self, request: Any) -> GraphUpdateResult | Exception:
+        try:
+            return self._apply(request)
+        except (InputError, OSError) as error:
+            return error
 
     def _show(self, result: GraphResult, request: Any) -> None:
         self._visualizer.show(result, request.header.frame_id)
@@ -95,8 +112,10 @@ class LiveHandler:
         name, operation, reply = request.name, request.operation, GraphUpdateResult()
         change = Change(read_graph(request.graph), keys(request.remove_keys), keys(request.remove_edges))
         if operation == GraphUpdate.UPDATE:
-            self._check_references(request, change)
+            self._check_references(request, change, self.store.to_update(name, request.number, request.graph.planar))
             self._fill_added(reply, self.store.update(name, request.number, change))
+            if request.number == 1:
+                self._correction.forget(name)
         elif not change.additions.is_empty or len(change.remove_keys) or len(change.remove_edges):
             raise InputError("only the operation UPDATE can add or remove")
         elif operation == GraphUpdate.RESET:
@@ -104,7 +123,7 @@ class LiveHandler:
             self._correction.forget(name)
             return reply
         elif operation == GraphUpdate.SAVE:
-            self._check_references(request, change)
+            self._check_references(request, change, self.store.get(name))
             self.store.save(name, request.file)
         elif operation == GraphUpdate.LOAD:
             if len(request.odometry_pose) or _wants_report(request):
@@ -112,7 +131,7 @@ class LiveHandler:
             self.store.load(name, request.file)
             self._correction.forget(name)
         elif operation == GraphUpdate.QUERY:
-            self._check_references(request, change)
+            self._check_references(request, change, self.store.get(name))
             contents, numbers = self.store.get(name).contents()
             self._fill_added(reply, Added(*contents.declared_poses, numbers))
         else:
@@ -128,9 +147,8 @@ class LiveHandler:
             flat_keys(added.edge_numbers),
         )
 
-    def _check_references(self, request: Any, change: Change) -> None:
+    def _check_references(self, request: Any, change: Change, graph: LiveGraph) -> None:
         """Whatever could fail after an update has applied is checked before."""
-        graph = self.store.graphs.get(request.name, LiveGraph(request.graph.planar))
         wanted = [keys(request.graph.marginal_keys), read_candidates(request.graph).edges.keys.ravel()]
         if request.graph.candidates and request.graph.planar != graph.planar:
             raise InputError("the candidates and the graph must both be planar or both spatial")

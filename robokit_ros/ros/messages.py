@@ -13,7 +13,7 @@ from robokit_ros.optimizers.summary import PER_PROBLEM_FIELDS, TRACE_COLUMNS, Su
 from robokit_ros.options import Options, as_text
 
 _DESCRIPTION_FIELDS = ("optimizer", "linear_solver", "backend", "device", "dtype")
-_REASONS = [status.reason for status in Status]
+REASONS = [status.reason for status in Status]
 
 
 def flat(values: Any, typecode: str = "d") -> "array.array[Any]":
@@ -55,7 +55,7 @@ def fill_convergence(message: Convergence, summaries: Sequence[Summary]) -> None
         setattr(message, name, flat(values, typecode))
     for name in _DESCRIPTION_FIELDS:
         setattr(message, name, ",".join(dict.fromkeys(getattr(summary, name) for summary in summaries)))
-    message.reasons = _REASONS
+    message.reasons = REASONS
     if first.trace is not None:
         message.trace = flat(
             np.vstack([rows for s in summaries for rows in (s.trace if isinstance(s.trace, list) else [s.trace])])

@@ -1,10 +1,12 @@
 """The solver node: its lifecycle, its robot, and the names under which it is reached."""
 
 import importlib.util
+import math
+import secrets
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.callback_groups import CallbackGroup, MutuallyExclusiveCallbackGroup
 from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from robokit_msgs import action, msg, srv
@@ -12,16 +14,18 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from robokit_ros.backends.registry import select_backend, select_float64_backend
-from robokit_ros.errors import InputError, OptionError
+from robokit_ros.errors import InputError, NodeError, OptionError
 from robokit_ros.examples.warm_up import warm_up
 from robokit_ros.ik.robot import Robot
 from robokit_ros.ros.correction import LATCHED, Correction
 from robokit_ros.ros.endpoints import Endpoint
+from robokit_ros.ros.frames import nanoseconds
 from robokit_ros.ros.graph_handler import GraphHandler
-from robokit_ros.ros.ik_handlers import ForwardHandler, IKHandler, kernel_key
+from robokit_ros.ros.ik_handlers import ForwardHandler, IKHandler
+from robokit_ros.ros.internals import arrival_time, refuse_invalid_transitions
+from robokit_ros.ros.jobs import Unavailable
 from robokit_ros.ros.live_handler import LiveHandler
 from robokit_ros.ros.parameters import Parameters
-from robokit_ros.ros.scheduler import Unavailable
 from robokit_ros.ros.settings import NODE_NAME, NodeSettings
 from robokit_ros.ros.tracking import STREAM_QOS, Tracking
 from robokit_ros.ros.visualization import Visualizer
@@ -34,20 +38,27 @@ class SolverNode(LifecycleNode):
     def __init__(self, **node_options: Any) -> None:
         super().__init__(NODE_NAME, **node_options)
         self.quick_group = MutuallyExclusiveCallbackGroup()  # what must never wait; it has an executor of its own
-        self._topic_urdf = ""
+        early = MutuallyExclusiveCallbackGroup()  # unlike the default group, it is served while the node starts
+        self._topic_urdf, self._instance_id = "", secrets.token_hex(8)
+        self._instance = self.create_publisher(msg.Instance, "~/instance", LATCHED)
+        refuse_invalid_transitions(self)
         self._settings = Parameters(self, _check_settings, self._refresh)
         self.bench = bench = Workbench(self, self._settings.settings)
         visualizer, self._correction = Visualizer(bench), Correction(bench)
         self._live, self._tracking = LiveHandler(bench, visualizer, self._correction), Tracking(bench, self.quick_group)
         self._queues = (*bench.queues, self._tracking.queue)
         self._refresh()
+        if bench.startup.autostart:
+            bench.is_starting = True
+            for queue in bench.queues:
+                queue.hold()
 
-        self.create_subscription(String, "robot_description", self._on_description, LATCHED)
+        self.create_subscription(String, "robot_description", self._on_description, LATCHED, callback_group=early)
         self.create_subscription(
             JointState, "joint_states", self._on_joint_states, STREAM_QOS, callback_group=self.quick_group
         )
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self.create_timer(1.0, self._publish_diagnostics, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self.create_timer(1.0, self._publish_diagnostics, early, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
         ik = Endpoint(bench, IKHandler(bench), self.quick_group)
         ik.offer_topics(msg.IKProblem, "~/ik/problem", msg.IKSolution, "~/ik/solution")
@@ -60,7 +71,7 @@ class SolverNode(LifecycleNode):
         Endpoint(bench, ForwardHandler(bench), self.quick_group).offer_service(
             srv.ForwardKinematics, "~/forward_kinematics"
         )
-        graphs = Endpoint(bench, GraphHandler(bench, visualizer))
+        graphs = Endpoint(bench, GraphHandler(bench, visualizer), early)
         graphs.offer_topics(
             msg.PoseGraphProblem, "~/pose_graph/problem", msg.PoseGraphSolution, "~/pose_graph/solution"
         )
@@ -70,21 +81,40 @@ class SolverNode(LifecycleNode):
             lambda iteration, cost: action.OptimizePoseGraph.Feedback(iteration=iteration, cost=cost),
         )
         graphs.offer_service(srv.SolvePoseGraph, "~/solve_pose_graph", ("problem", "solution"))
-        live = Endpoint(bench, self._live)
+        live = Endpoint(bench, self._live, early)
         live.offer_topics(msg.GraphUpdate, "~/live_graph/update", msg.GraphUpdateResult, "~/live_graph/result")
         live.offer_service(srv.UpdateGraph, "~/update_graph", ("update", "result"))
+
+    def is_quick(self, group: CallbackGroup) -> bool:
+        return group is self.quick_group
+
+    def is_general(self, group: CallbackGroup) -> bool:
+        """While the node starts, parameter and lifecycle calls wait in DDS, so that an early one needs no retry."""
+        return not self.is_quick(group) and not (self.bench.is_starting and group is self.default_callback_group)
+
+    def start(self) -> None:
+        """Configure and activate, unless a lifecycle manager will. Requests that came meanwhile then run."""
+        if self.bench.is_starting:
+            if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
+                raise NodeError("the node could not configure itself")
+            self.trigger_activate()
+            self.bench.is_starting = False
+            for queue in self.bench.queues:
+                queue.release()
 
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
         settings = self.bench.setup.settings
         try:
+            self._live.store.recover(settings.graph)
             warm_up(settings.ik, settings.graph, self.get_logger().info)
-            self._live.store.recover()
         except Exception as error:  # rclpy would swallow it
             self.get_logger().error(f"cannot configure: {error!r}")
             return TransitionCallbackReturn.FAILURE
-        self.bench.compiled_for_ik.add(kernel_key(settings.ik, {}))
-        for fault in self.bench.statistics.faults.values():
+        self._tracking.rely_on(settings.ik)
+        for fault in list(self.bench.statistics.faults.values()):
             self.get_logger().error(fault)
+        for warning in self.bench.statistics.warnings.values():
+            self.get_logger().warning(warning)
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
@@ -101,17 +131,24 @@ class SolverNode(LifecycleNode):
 
     def stop_work(self) -> bool:
         """Answer everything that waits or runs, and say whether the workers are idle now."""
-        self.bench.is_active = False
+        self.bench.is_active = self.bench.is_starting = False
         for queue in self._queues:
             queue.drain(Unavailable("the node was deactivated"))
-        return all(queue.wait_until_idle(_DRAIN_SECONDS) for queue in self._queues)
+        return all(queue.wait_until_idle(_DRAIN_SECONDS) for queue in self._queues) and not self.bench.preparer.is_busy
 
     def _on_description(self, message: String) -> None:
         self._topic_urdf = message.data
         self._refresh()
 
-    def _on_joint_states(self, message: JointState) -> None:
-        self.bench.joint_states.update(message, self.bench.setup.joint_names)
+    def _on_joint_states(self, message: JointState, info: Any) -> None:
+        known, stamp = self.bench.setup.joint_names, nanoseconds(message.header.stamp)
+        pairs = zip(message.name, message.position, strict=False)
+        self.bench.joint_states.update(
+            ((name, position) for name, position in pairs if name in known and math.isfinite(position)),
+            stamp or self.get_clock().now().nanoseconds,
+            arrival_time(info),
+            is_stamped=stamp != 0,
+        )
 
     def _refresh(self) -> None:
         """Use the current parameters and robot from the next solve on."""
@@ -126,12 +163,21 @@ class SolverNode(LifecycleNode):
                 self.get_logger().error(faults["robot"])
         self.bench.setup = Setup(settings, urdf, robot)
         self._correction.apply_settings()
+        self._instance.publish(msg.Instance(id=self._instance_id, default_deadline=settings.node.default_deadline))
+
+    def _check_for_a_twin(self) -> None:
+        faults, name = self.bench.statistics.faults, self.get_fully_qualified_name()
+        if self.count_publishers(self._instance.topic_name) <= 1:
+            faults.pop("twin", None)
+        elif "twin" not in faults:
+            faults["twin"] = f"another node is named {name}, so both answer each request and apply each update"
+            self.get_logger().error(faults["twin"])
 
     def _publish_diagnostics(self) -> None:
-        depths = {queue.name: len(queue) for queue in self._queues}
-        status = self.bench.statistics.status(
-            f"{self.get_fully_qualified_name()}: solver", self.bench.is_active, depths
-        )
+        self._check_for_a_twin()
+        bench, depths = self.bench, {queue.name: len(queue) for queue in self._queues}
+        notes = ["not active"] * (not bench.is_active) + ["compiling"] * (bench.is_starting or bench.preparer.is_busy)
+        status = bench.statistics.status(f"{self.get_fully_qualified_name()}: solver", notes, depths)
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)

@@ -1,7 +1,7 @@
 """Declares `NodeSettings` as ROS parameters, and keeps the two the same."""
 
 import difflib
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
@@ -10,6 +10,7 @@ from rclpy.parameter import Parameter
 
 from robokit_ros.errors import OptionError, RobokitError
 from robokit_ros.options import Spec
+from robokit_ros.ros.internals import parameter_overrides
 from robokit_ros.ros.settings import NodeSettings
 
 AUTOMATIC = -1  # stands for None, which a parameter cannot hold
@@ -23,8 +24,7 @@ class Parameters:
         """`check(old, new)` may refuse a change by raising; `apply` is called after one."""
         self._check, self._apply = check, apply
         self._specs = {name: spec for name, spec, *_ in NodeSettings().parameters()}
-        # rclpy has no public way to list the overrides that nothing declared.
-        overrides = {name: p.value for name, p in node._parameter_overrides.items() if not node.has_parameter(name)}
+        overrides = {name: value for name, value in parameter_overrides(node).items() if not node.has_parameter(name)}
         for name in [name for name in overrides if name not in self._specs and not self._is_misspelt(name)]:
             node.get_logger().warning(f"ignoring the unknown parameter {name!r}")  # a /** section may serve others
             del overrides[name]
@@ -59,11 +59,11 @@ class Parameters:
 
 
 def _from_ros(name: str, spec: Spec, value: Any) -> Any:
-    if spec.kind is list and value is not None and not len(value):
-        return ()  # an empty list arrives as bytes
+    if spec.kind is list and (value is None or (isinstance(value, Sized) and not len(value))):
+        return ()  # an empty list arrives as bytes, or from a file as nothing
     if value is None:
         raise OptionError(f"parameter {name} cannot be unset")
-    if spec.kind is float and isinstance(value, str):  # YAML 1.1 reads 1e-6 as text
+    if spec.kind in (float, tuple) and isinstance(value, str):  # YAML 1.1 reads 1e-6, or a list with it, as text
         return spec.parsed(name, value)
     return None if spec.automatic and value == AUTOMATIC else value
 

@@ -1,65 +1,62 @@
-"""Bounded queues with a worker thread each. Every job that is submitted gets exactly one answer."""
+"""Bounded queues with a worker thread each. Every job that is submitted gets exactly one answer.
+
+A worker never waits for a compilation or a transform. The job goes back to wait, and others pass it.
+"""
 
 import collections
+import functools
+import math
 import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
-from robokit_ros.errors import NodeError
+from robokit_ros.lanes.preparation import NotPrepared, deferring
 from robokit_ros.lanes.priority import move_thread_to_background
+from robokit_ros.ros.jobs import Busy, Job, NotYet, TooLong, Unavailable
+from robokit_ros.ros.preparer import Preparer
 
+RETRY_SECONDS = 2e-3
 _MAX_MERGED = 256
 _HANDOVER_SECONDS = 1e-3
-
-
-class Busy(NodeError):
-    """The same request may work later."""
-
-
-class Unavailable(NodeError):
-    """The node is not in a state to work on the request."""
-
-
-@dataclass(eq=False)
-class Job:
-    request: Any
-    run: Callable[[Sequence["Job"]], Sequence[Any]]  # gives each job a reply or an exception
-    answer: Callable[["Job", Any], None]
-    size: int = 0  # bytes
-    merge_key: Hashable = None  # waiting jobs with the same key, unless it is None, are run together
-    deadline: float = 0.0  # seconds after arrival
-    progress: Callable[[int, Any], None] | None = None
-    cancel: threading.Event = field(default_factory=threading.Event)
-    arrived: float = field(default_factory=time.perf_counter)
-    queue: "WorkQueue | None" = None
-    started: float | None = None
-    afterwards: list[Callable[[], object]] = field(default_factory=list)  # work that must not delay the reply
-
-    def time_limit(self, configured: float) -> float:
-        """What is left for the solver, in the form of its option."""
-        if not self.deadline:
-            return configured
-        left = max(self.deadline - (time.perf_counter() - self.arrived), 1e-9)
-        return min(left, configured) if configured else left
+_EXPIRY_SECONDS = 0.02
 
 
 class WorkQueue:
     def __init__(
-        self, name: str, max_count: int, max_bytes: float, is_background: bool = False, is_ordered: bool = False
+        self,
+        name: str,
+        max_count: int,
+        max_bytes: float,
+        preparer: Preparer,
+        *,
+        is_background: bool = False,
+        is_ordered: bool = False,
+        for_long_jobs: "WorkQueue | None" = None,
     ) -> None:
-        """A background queue yields the cores to the others. An ordered one never lets a job overtake."""
-        self.name, self._max_count, self._max_bytes = name, max_count, max_bytes
-        self._is_background, self._is_ordered = is_background, is_ordered
+        """A background queue yields the cores to the others. An ordered one starts its jobs in order."""
+        self.name, self._max_count, self._max_bytes, self._preparer = name, max_count, max_bytes, preparer
+        self._is_background, self._is_ordered, self._for_long_jobs = is_background, is_ordered, for_long_jobs
         self._waiting: collections.deque[Job] = collections.deque()
         self._running: list[Job] = []
-        self._bytes = 0
+        self._bytes, self._is_held = 0, False
         self._changed = threading.Condition()
         threading.Thread(target=self._work, name=name, daemon=True).start()
 
     def __len__(self) -> int:
         return len(self._waiting)
+
+    def hold(self) -> None:
+        """Take jobs in, but start none until `release`."""
+        self._is_held = True
+
+    def release(self) -> None:
+        with self._changed:
+            for job in self._waiting:
+                if job.deadline and not job.has_own_deadline:  # a caller that came early has abandoned nothing
+                    job.deadline += time.perf_counter() - job.arrived
+            self._is_held = False
+            self._changed.notify_all()
 
     def submit(self, job: Job, hand_over: bool = False) -> None:
         """With `hand_over` the caller pauses for an idle worker, which would otherwise wait for the GIL."""
@@ -74,23 +71,24 @@ class WorkQueue:
                 self._bytes += job.size
                 self._changed.notify_all()
         if is_full:
-            job.answer(job, Busy(f"busy: {len(self._waiting)} requests of {self._bytes} bytes are waiting"))
-        elif job.deadline and has_to_wait and not self._is_ordered:
-            timer = threading.Timer(job.deadline, self.withdraw, (job, Busy("busy: the deadline passed in the queue")))
-            timer.daemon = True
-            job.afterwards.append(timer.cancel)
-            timer.start()
+            job.refuse(Busy(f"busy: {len(self._waiting)} requests of {self._bytes} bytes are waiting"))
         elif hand_over and not has_to_wait:
             self.wait_until_idle(_HANDOVER_SECONDS)
 
     def withdraw(self, job: Job, reason: Exception) -> None:
-        """Answer a job with `reason` if it is still waiting."""
+        """Refuse a job if it is still waiting."""
+        if self._remove(job):
+            job.refuse(reason)
+
+    def expire(self) -> None:
+        """Refuse the waiting jobs whose deadline has passed."""
+        now = time.perf_counter()
         with self._changed:
-            if job not in self._waiting:
-                return
-            self._waiting.remove(job)
-            self._bytes -= job.size
-        job.answer(job, reason)
+            late = [job for job in self._waiting if 0 < job.deadline <= now - job.arrived and self._may_expire(job)]
+        for job in late:
+            is_compiling = self._is_held or job.not_before == math.inf
+            where = "while the node compiled its kernels" if is_compiling else "in the queue"
+            self.withdraw(job, Busy(f"busy: the deadline passed {where}"))
 
     def drain(self, reason: Exception) -> None:
         """Refuse what waits, and cut short what runs."""
@@ -99,36 +97,62 @@ class WorkQueue:
             for job in self._running:
                 job.cancel.set()
         for job in waiting:
-            job.answer(job, reason)
+            job.refuse(reason)
 
     def wait_until_idle(self, timeout: float) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: not (self._running or self._waiting), timeout)
 
+    def _may_expire(self, job: Job) -> bool:
+        if self._is_held:
+            return job.has_own_deadline
+        return not self._is_ordered or job.provisional is not None  # its successors count on its effect
+
+    def _remove(self, job: Job) -> bool:
+        with self._changed:
+            if job not in self._waiting:
+                return False
+            self._waiting.remove(job)
+            self._bytes -= job.size
+            return True
+
     def _take(self) -> list[Job]:
         with self._changed:
             self._running = []
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._waiting)
-            jobs = self._running = [self._waiting.popleft()]
-            for job in list(self._waiting) if jobs[0].merge_key is not None else ():
-                if job.merge_key == jobs[0].merge_key and len(jobs) < _MAX_MERGED:
-                    jobs.append(job)
-                    self._waiting.remove(job)
-                elif self._is_ordered or len(jobs) == _MAX_MERGED:
-                    break
-            self._bytes -= sum(job.size for job in jobs)
+            while not (jobs := self._next_jobs()):
+                due = math.inf if self._is_held else min((job.not_before for job in self._waiting), default=math.inf)
+                self._changed.wait(None if due == math.inf else due - time.perf_counter())
+            for job in jobs:
+                self._remove(job)
+            self._running = jobs
             return jobs
+
+    def _next_jobs(self) -> list[Job]:
+        """The first that is due, and those that can be run with it."""
+        jobs: list[Job] = []
+        now = time.perf_counter()
+        for job in () if self._is_held else self._waiting:
+            if job.not_before > now:
+                continue
+            if not jobs or job.merge_key == jobs[0].merge_key:
+                jobs.append(job)
+            elif self._is_ordered:
+                break
+            if jobs[0].merge_key is None or len(jobs) == _MAX_MERGED:
+                break
+        return jobs
 
     def _work(self) -> None:
         if self._is_background:
             move_thread_to_background()
-        while True:
-            self._run(self._take())
+        with deferring():
+            while True:
+                self._run(self._take())
 
     def _run(self, jobs: list[Job]) -> None:
         for job in jobs:
-            job.started = time.perf_counter()
+            job.started = job.started or time.perf_counter()
         try:
             outcomes = jobs[0].run(jobs)
         except Exception as error:  # a plugin may raise anything, and must fail only its own requests
@@ -136,7 +160,51 @@ class WorkQueue:
                 if len(jobs) > 1 and not self._is_ordered:
                     self._run([job])
                 else:
-                    job.answer(job, error)
+                    self._settle(job, error)
         else:
             for job, outcome in zip(jobs, outcomes, strict=True):
-                job.answer(job, outcome)
+                self._settle(job, outcome)
+
+    def _settle(self, job: Job, outcome: Any) -> None:
+        if not isinstance(outcome, NotPrepared | NotYet | TooLong):
+            job.answer(job, outcome)
+        elif job.cancel.is_set():
+            job.refuse(Unavailable("cancelled before it was solved"))
+        elif isinstance(outcome, NotPrepared):
+            self._put_off(job, math.inf)
+            self._preparer.submit(outcome, functools.partial(self._resume, job))
+        elif isinstance(outcome, TooLong):
+            assert self._for_long_jobs is not None
+            job.merge_key = None
+            self._for_long_jobs.submit(job)
+        elif time.perf_counter() - (job.started or 0.0) < outcome.patience:
+            self._put_off(job, time.perf_counter() + RETRY_SECONDS)
+        else:
+            job.answer(job, outcome)
+
+    def _put_off(self, job: Job, until: float) -> None:
+        job.not_before, job.afterwards = until, []
+        with self._changed:
+            place = next((i for i, other in enumerate(self._waiting) if other.arrived > job.arrived), len(self))
+            self._waiting.insert(place, job)
+            self._bytes += job.size
+
+    def _resume(self, job: Job, failure: Exception | None) -> None:
+        if failure is None:
+            with self._changed:
+                job.not_before = 0.0
+                self._changed.notify_all()
+        elif self._remove(job):
+            job.answer(job, failure)
+
+
+def enforce_deadlines(queues: Sequence[WorkQueue]) -> None:
+    """On one thread for all jobs, since nearly each has a deadline and few reach it."""
+
+    def work() -> None:
+        while True:
+            time.sleep(_EXPIRY_SECONDS)
+            for queue in filter(len, queues):
+                queue.expire()
+
+    threading.Thread(target=work, name="deadlines", daemon=True).start()

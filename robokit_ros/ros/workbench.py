@@ -1,24 +1,24 @@
 """What the handlers of requests share: the settings, the robot, the queues and the recorder."""
 
-import fcntl
 import functools
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from rclpy.node import Node
 
-from robokit_ros.errors import NodeError
 from robokit_ros.ik.robot import Robot
 from robokit_ros.ik.solver import IKSolver
 from robokit_ros.options import Options
 from robokit_ros.requests.ik import ChainKey
 from robokit_ros.requests.recording import Recorder
 from robokit_ros.ros.diagnostics import Statistics
-from robokit_ros.ros.frames import Frames, JointStates
-from robokit_ros.ros.scheduler import Unavailable, WorkQueue
+from robokit_ros.ros.frames import Frames
+from robokit_ros.ros.jobs import Unavailable
+from robokit_ros.ros.joint_states import JointStates
+from robokit_ros.ros.preparer import Preparer
+from robokit_ros.ros.scheduler import WorkQueue, enforce_deadlines
 from robokit_ros.ros.settings import NodeSettings
+from robokit_ros.ros.state_directory import claim_state_directory
 
 _CACHED_SOLVERS = 32
 
@@ -49,33 +49,24 @@ def _required(robot: Robot | None) -> Robot:
     return robot
 
 
-def _claim(directory: Path) -> None:
-    """Lock it until this process ends. Two nodes would interleave their updates in one journal."""
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        fcntl.flock(os.open(directory, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise NodeError(f"another node is using state_directory {str(directory)!r}; give each its own") from None
-    except OSError as error:
-        raise NodeError(f"cannot use state_directory as a directory: {error}") from None
-
-
 class Workbench:
     def __init__(self, node: Node, settings: NodeSettings) -> None:
         self.node, self.setup, self.is_active = node, Setup(settings, "", None), False
         self.startup = startup = settings.startup
-        self.state_directory = Path(startup.state_directory).expanduser() if startup.state_directory else None
-        if self.state_directory:
-            _claim(self.state_directory)
+        self.is_starting = False  # until the node has configured and activated itself, requests wait
+        self.statistics = Statistics()
+        self.state_directory = claim_state_directory(
+            startup, node.context.get_domain_id(), node.get_fully_qualified_name(), self.statistics.warnings
+        )
         self.joint_states = JointStates()
         self.frames = Frames(node, self.joint_states)
-        self.statistics = Statistics()
-        limits = startup.max_queued_requests, 1e6 * startup.max_queued_megabytes
-        self.quick_queue = WorkQueue("quick", *limits)
+        self.preparer = Preparer()
+        limits = startup.max_queued_requests, 1e6 * startup.max_queued_megabytes, self.preparer
         self.bulk_queue = WorkQueue("bulk", *limits, is_background=True)
+        self.quick_queue = WorkQueue("quick", *limits, for_long_jobs=self.bulk_queue)
         self.live_queue = WorkQueue("live", *limits, is_background=True, is_ordered=True)
         self.queues = (self.quick_queue, self.bulk_queue, self.live_queue)
-        self.compiled_for_ik: set[tuple[str, ...]] = set()  # what may run on the quick queue without a compilation
+        enforce_deadlines(self.queues)
         self._recorder = Recorder(self.state_directory / "recordings") if self.state_directory else None
 
     def wants_recording(self, has_failed: bool, seconds: float) -> bool:
@@ -83,7 +74,9 @@ class Workbench:
         return options.record and (has_failed or seconds >= options.record_slower_than)
 
     def record(self, task: str, problem: Any, options: Options, urdf: str = "") -> None:
-        assert self._recorder  # the settings refuse `record` without a directory
+        if self._recorder is None:
+            self.statistics.faults["recording"] = "cannot record: there is no state directory"
+            return
         try:
             path = self._recorder.save(task, problem, options, 1e6 * self.startup.max_recording_megabytes, urdf)
             self.node.get_logger().info(

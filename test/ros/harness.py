@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
@@ -37,6 +38,16 @@ def result_of(future, timeout=120.0):
     future.add_done_callback(lambda _: done.set())
     assert future.done() or done.wait(timeout), "no answer"
     return future.result()
+
+
+def diagnostics_say(peer, text):
+    """The first status of the peer's solver that has this in its message."""
+    messages, give_up = peer.listen(DiagnosticArray, "/diagnostics"), time.monotonic() + 30
+    while True:
+        status = messages.get(timeout=10).status[0]
+        if status.name.startswith(peer.namespace + "/") and text in status.message:
+            return status
+        assert time.monotonic() < give_up, status.message
 
 
 class Peer:
@@ -95,19 +106,29 @@ class Peer:
 
 
 @contextlib.contextmanager
-def running_solver(parameters=None, python_path=None, **popen):
-    """A `Peer` with the solver's `process` and a `client`."""
-    peer = Peer(f"/test_{os.getpid()}_{next(_numbers)}")
-    with tempfile.TemporaryDirectory() as folder, contextlib.closing(peer):
+def solver_process(namespace, parameters=None, environment=None, **popen):
+    """Unless `environment` says otherwise, it has a ROS_HOME of its own."""
+    with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "parameters.yaml")
         file.write_text(json.dumps({"/**": {"ros__parameters": {"use_sim_time": False} | (parameters or {})}}))
-        if python_path:
-            popen["env"] = os.environ | {
-                "PYTHONPATH": os.pathsep.join([str(python_path), os.environ.get("PYTHONPATH", "")])
-            }
-        with (
-            node_process(["-r", f"__ns:={peer.namespace}", "--params-file", str(file)], **popen) as peer.process,
-            SolverClient(peer.node) as peer.client,
-        ):
-            peer.set()  # answered once the node has configured itself
-            yield peer
+        popen["env"] = os.environ | {"ROS_HOME": folder} | {name: str(v) for name, v in (environment or {}).items()}
+        with node_process(["-r", f"__ns:={namespace}", "--params-file", str(file)], **popen) as process:
+            yield process
+
+
+def new_peer():
+    return contextlib.closing(Peer(f"/test_{os.getpid()}_{next(_numbers)}"))
+
+
+@contextlib.contextmanager
+def running_solver(parameters=None, python_path=None, environment=None, **popen):
+    """A `Peer` with the solver's `process` and a `client`."""
+    if python_path:
+        environment = {"PYTHONPATH": os.pathsep.join([str(python_path), os.environ.get("PYTHONPATH", "")])}
+    with (
+        new_peer() as peer,
+        solver_process(peer.namespace, parameters, environment, **popen) as peer.process,
+        SolverClient(peer.node) as peer.client,
+    ):
+        peer.set()  # answered once the node has configured itself
+        yield peer

@@ -7,13 +7,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import yaml
 from action_msgs.msg import GoalStatus
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from diagnostic_msgs.msg import DiagnosticStatus
 from lifecycle_msgs.msg import State, Transition
 from lifecycle_msgs.srv import ChangeState, GetState
 from nav_msgs.msg import Path
-from rcl_interfaces.srv import DescribeParameters
+from rcl_interfaces.srv import DescribeParameters, SetParameters
 from rclpy.action import ActionClient
+from rclpy.parameter import parameter_dict_from_yaml_file
 from robokit_msgs import action, msg, srv
 from std_msgs.msg import String
 from visualization_msgs.msg import MarkerArray
@@ -26,7 +28,7 @@ from robokit_ros.ros.graph_messages import graph_message
 from robokit_ros.ros.messages import flat
 from robokit_ros.ros.settings import NodeSettings
 from test.ros.conftest import ARM
-from test.ros.harness import result_of, running_solver, wait_for
+from test.ros.harness import diagnostics_say, result_of, running_solver, wait_for
 
 TARGET = reachable_targets(demo_arm(), 1)
 CRAWL = {"optimizer": "lbfgs", "preconditioner": "none", "initialization": "given", "max_iterations": "1000000"}
@@ -46,13 +48,6 @@ def start(solver, problem):
 
 def transition(solver, number):
     return solver.call(ChangeState, "change_state", transition=Transition(id=number)).success
-
-
-def diagnostics(solver):
-    messages = solver.listen(DiagnosticArray, "/diagnostics")
-    while not (status := messages.get(timeout=10).status[0]).name.startswith(solver.namespace + "/"):
-        pass
-    return status
 
 
 def test_parameters_are_described_and_checked_as_a_whole(solver):
@@ -79,6 +74,7 @@ def test_parameters_are_described_and_checked_as_a_whole(solver):
     ("arguments", "message"),
     [
         (["--ros-args", "-p", "graph.optimiser:=lm"], "'graph.optimiser'; nearest: graph.optimizer"),
+        (["--ros-args", "-p", "use_sim_time:=1"], "use_sim_time"),
         (["--params-file", "solver.yaml"], "go after --ros-args"),
         (["--ros-args", "-p", "state_directory:=STATE"], "another node is using"),
         (["--ros-args", "-p", f"state_directory:={ARM_URDF}"], "cannot use state_directory"),
@@ -105,7 +101,7 @@ def test_a_plugin_is_selected_by_parameter_and_fails_only_its_own_requests(solve
     assert solver.client.solve_ik(TARGET, backend="numpy").success.all()
     assert solver.client.optimize(spiral_graph(2, 5)).summary.backend == "tiny"
     assert result_of(running).solution.convergence.backend == "numpy"  # a solve keeps the settings that it began with
-    status = diagnostics(solver)
+    status = diagnostics_say(solver, "")
     assert status.level == DiagnosticStatus.ERROR and "fell off" in status.message
     assert {"ik latency p99 (ms)", "bulk queue depth", "backend", "total failed"} <= {
         value.key for value in status.values
@@ -215,13 +211,14 @@ def test_failed_requests_are_recorded_and_replay_the_same(solver, state_director
 def test_lifecycle_overload_and_a_robot_that_comes_late():
     with running_solver({"autostart": False, "max_queued_requests": 3, "use_sim_time": True}) as solver:
         assert solver.call(GetState, "get_state").current_state.id == State.PRIMARY_STATE_UNCONFIGURED
-        assert diagnostics(solver).level == DiagnosticStatus.WARN  # although no /clock ticks
+        assert diagnostics_say(solver, "").level == DiagnosticStatus.WARN  # although no /clock ticks
         with pytest.raises(NodeError, match="not active"):
             solver.client.optimize(spiral_graph(2, 5))
         assert transition(solver, Transition.TRANSITION_CONFIGURE) and transition(
             solver, Transition.TRANSITION_ACTIVATE
         )
 
+        assert not transition(solver, Transition.TRANSITION_CONFIGURE) and not transition(solver, 99)
         calls = [start(solver, long_problem())]
         time.sleep(0.5)
         calls += [start(solver, msg.PoseGraphProblem(graphs=[graph_message(spiral_graph(2, 5))])) for _ in range(5)]
@@ -254,7 +251,20 @@ def test_a_signal_ends_the_node_cleanly_mid_solve(number):
     with running_solver(ARM, stderr=subprocess.PIPE, text=True) as solver:
         running = start(solver, long_problem())
         time.sleep(0.5)
-        solver.process.send_signal(number)
+        while solver.process.poll() is None:  # as an impatient user does
+            solver.process.send_signal(number)
+            time.sleep(0.002)
         errors = solver.process.communicate(timeout=10)[1]
         assert solver.process.returncode == 0 and "Traceback" not in errors
         assert result_of(running, 5).solution.convergence.status[0] == Status.CANCELLED
+
+
+def test_the_nodes_own_dump_loads(solver, tmp_path):
+    """`ros2 param load` reads the file with this function."""
+    values = {name: value for name, _, value, is_fixed in NodeSettings().parameters() if not is_fixed}
+    lists = {name: list(value) for name, value in values.items() if name.endswith("step_sizes")}
+    (path := tmp_path / "dump.yaml").write_text(yaml.dump({"/**": {"ros__parameters": lists}}))
+    parameters = list(parameter_dict_from_yaml_file(str(path), use_wildcard=True).values())
+    assert all(
+        result.successful for result in solver.call(SetParameters, "set_parameters", parameters=parameters).results
+    )

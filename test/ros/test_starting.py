@@ -1,4 +1,5 @@
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -52,3 +53,18 @@ def test_the_demo(tmp_path):
         [sys.executable, "-m", "robokit_ros", "demo"], cwd=tmp_path, text=True, timeout=300
     )
     assert output.count("2000 of 2000") == output.count("1 of 1") == 2 and (tmp_path / "demo.png").exists()
+
+
+@pytest.mark.parametrize(("text", "value"), [("1", True), ("True", True), ("0", False), ("yes please", None)])
+def test_the_launch_argument_use_sim_time(text, value):
+    pytest.importorskip("launch_ros", reason="launch_ros is not installed")
+    import launch
+
+    context, solver = launch.LaunchContext(), runpy.run_path(ROOT / "launch/solver.launch.py")["solver"]
+    arguments = {"params_file": str(ROOT / "config/solver.yaml"), "urdf": "", "name": "solver", "namespace": ""}
+    context.launch_configurations.update(arguments, use_sim_time=text)
+    if value is None:
+        with pytest.raises(launch.conditions.InvalidConditionExpressionError):
+            solver(context)
+    else:
+        assert list(solver(context)[0]._Node__parameters[1].values()) == [value]
