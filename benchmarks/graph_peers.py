@@ -63,16 +63,16 @@ def g2o_time(graph, guesses, solution):
         given, solved = Path(folder, "given.g2o"), Path(folder, "solved.g2o")
         repaired.save(given)
         repaired.save(solved, solution)
-        goal = WITHIN * min(_g2o_costs(_g2o_optimizer(solved, graph.planar), False, 6))
+        goal = WITHIN * min(_g2o_costs(g2o_optimizer(solved, graph.planar), False, 6))
 
         def configured(from_tree):
-            costs = _g2o_costs(_g2o_optimizer(given, graph.planar), from_tree, _MAX_ITERATIONS // 2)
+            costs = _g2o_costs(g2o_optimizer(given, graph.planar), from_tree, _MAX_ITERATIONS // 2)
             iterations = next((count for count, cost in enumerate(costs) if cost <= goal), None)
 
             def measure(limit):
                 if iterations is None:
                     return math.inf
-                optimizer = _g2o_optimizer(given, graph.planar)
+                optimizer = g2o_optimizer(given, graph.planar)
                 return timed(lambda: (_g2o_start(optimizer, from_tree), optimizer.optimize(iterations)))[0]
 
             return measure
@@ -80,7 +80,7 @@ def g2o_time(graph, guesses, solution):
         return _fastest(configured(from_tree) for from_tree in (False, True))
 
 
-def _g2o_optimizer(path, planar):
+def g2o_optimizer(path, planar):
     solver = (
         g2opy.BlockSolverSE2(g2opy.LinearSolverEigenSE2())
         if planar

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.ik_peers import ARM_PEERS, mink_ik
 from benchmarks.report import duration, median_time, row, speedup, table, verdict
-from robokit_ros import SE3
+from robokit_ros import SE3, SO3
 from test.robots import Judge, reachable_targets, sample_positions, solver
 
 ARMS = ("panda", "ur5", "tiago", "so101", "xarm7", "kinova", "z1")
@@ -70,10 +70,22 @@ def described(run, statistic=np.mean):
     )
 
 
+def unreachable_within_reach(ik, count):
+    """Poses that our test of the links' length lets through, and that 5,000 attempts do not solve."""
+    random = np.random.default_rng(SEED)
+    poses = ik.forward(sample_positions(ik, 20 * count, SEED))
+    poses[..., :3] *= random.uniform(0.2, 1.3, (len(poses), 1, 1))
+    poses[..., 3:] = SO3.normalize(random.normal(size=(len(poses), 1, 4)))
+    result = ik.solve(poses, max_attempts=5000)
+    return poses[~result.success & ~result.out_of_reach][:count]
+
+
 def compare_arm(name):
-    """The rows of the four tables."""
+    """The rows of the tables."""
     ik, targets, rows = solver(name), reachable_targets(name, COUNT, SEED), {}
-    peers = {peer: best for peer, make in ARM_PEERS.items() if (best := tuned(name, ik, make(name, ik)))}
+    configurations = {peer: list(make(name, ik)) for peer, make in ARM_PEERS.items()}
+    cold = [(peer, best) for peer, each in configurations.items() if (best := tuned(name, ik, each))]
+    every = [(peer, each) for peer, own in configurations.items() for each in own]
     near = sample_positions(ik, COUNT, SEED)
     nudged = Judge.of(name).forward(
         ik.joint_names, (near + np.random.default_rng(0).normal(0, 1e-3, near.shape)).clip(ik.lower, ik.upper)
@@ -82,20 +94,22 @@ def compare_arm(name):
     cases = {
         "One cold query": (targets, ik.core.middle, np.mean, 3),
         "A warm start": (nudged, near, np.median, 1),
-        "Giving up": (far, ik.core.middle, np.mean, 25),
+        "Giving up beyond reach": (far, ik.core.middle, np.mean, 25),
+        "Giving up within reach": (unreachable_within_reach(ik, 20), ik.core.middle, np.mean, 2),
     }
     for case, (goals, seeds, statistic, target) in cases.items():
         ik.solve(goals[0])
         ours = one_by_one(name, ik, public_call(ik, seeds is near), goals, seeds)
-        runs = {peer: one_by_one(name, ik, each, goals, seeds) for peer, each in peers.items()}
-        peer = min(runs, key=lambda peer: statistic(runs[peer].seconds))
+        # A peer gives up in its best setting for solvable targets, since a weaker one would give up sooner.
+        runs = [(peer, one_by_one(name, ik, each, goals, seeds)) for peer, each in (every if seeds is near else cold)]
+        peer, theirs = min(runs, key=lambda pair: statistic(pair[1].seconds))
         mine = {case: (ours, target)} | (
             {"A batch of 2,000": (batch(name, ik, targets), 30)} if goals is targets else {}
         )
         for title, (run, target) in mine.items():
-            is_right = not run.false_successes and (goals is far or run.solved >= 0.999)
-            ratio = speedup(statistic(run.seconds), statistic(runs[peer].seconds), target, is_right)
-            rows[title] = (name, *described(run, statistic), peer, *described(runs[peer], statistic), *ratio)
+            is_right = not run.false_successes and (case.startswith("Giving up") or run.solved >= 0.999)
+            ratio = speedup(statistic(run.seconds), statistic(theirs.seconds), target, is_right)
+            rows[title] = (name, *described(run, statistic), peer, *described(theirs, statistic), *ratio)
     return rows
 
 

@@ -53,9 +53,8 @@ def against_scipy():
         contests = {
             "lm": (
                 Problem({"x": START}, residual, jacobian=slopes, data={"y": samples}),
-                lambda y, jac=slopes: (
-                    optimize.least_squares(residual, START, jac or "2-point", method="lm", args=(y,)).cost
-                ),
+                # MINPACK through its thinnest wrapper, which takes half the time of `least_squares`.
+                lambda y, jac=slopes: cost(optimize.leastsq(residual, START, (y,), jac)[0], y),
             ),
             "lbfgs": (
                 Problem({"x": START}, cost=cost, gradient=steepness, data={"y": samples}),

@@ -1,19 +1,24 @@
 """Streaming, false closures, marginals, many small graphs and loading, against GTSAM."""
 
 import multiprocessing
+import tempfile
+from pathlib import Path
 
 import gtsam
 import numpy as np
 
 from benchmarks.afresh import solve_afresh, solve_batch_afresh
 from benchmarks.generated import city_graph
-from benchmarks.report import duration, median_time, row, slowdown, speedup, table, timed
+from benchmarks.graph_peers import WITHIN, g2o_optimizer
+from benchmarks.report import duration, median_time, repeated, rounded, row, slowdown, speedup, table, timed
 from robokit_ros import SE3, LiveGraph, PoseGraph, optimize_graphs
 from robokit_ros.examples.inputs import spiral_graph
 from test import graphs as shared
 from test.graphs import DATASETS, OPTIMA, gtsam_factors, gtsam_values
 
 GNC_PATIENCE = 120.0  # seconds; a peer that is cut off gives a lower bound on the ratio
+G2O_STEPS = 2  # on the small graphs; one leaves them well above the optimum
+ISAM_SETTINGS = [(10, 0.1), (1, 0.1), (30, 0.1), (10, 0.3)]  # relinearizeSkip and its threshold, the defaults first
 
 
 def load(name):
@@ -27,10 +32,11 @@ def stream_ours(graph):
     return seconds, live.contents()[0].poses
 
 
-def stream_isam(graph):
+def stream_isam(graph, skip, threshold):
     """Each new pose starts from the estimate of the one before. Only `update` is timed."""
     parameters, seconds = gtsam.ISAM2Params(), []
-    parameters.relinearizeSkip = 1
+    parameters.relinearizeSkip = skip
+    parameters.setRelinearizeThreshold(threshold)
     isam, pose = gtsam.ISAM2(parameters), shared.gtsam_pose(graph.group.identity())
     estimate = isam.calculateEstimatePose2 if graph.planar else isam.calculateEstimatePose3
     for update in shared.updates(graph):
@@ -44,22 +50,30 @@ def stream_isam(graph):
     return seconds, shared.gtsam_poses(isam.calculateEstimate(), graph)
 
 
+def streamed(name, graph, stream, *settings):
+    """The p99 and total time, and the cost over the optimum."""
+    try:
+        seconds, poses = stream(graph, *settings)
+    except RuntimeError:
+        return None
+    return np.percentile(seconds, 99), sum(seconds), max(0.0, shared.gtsam_cost(graph, poses) / OPTIMA[name] - 1)
+
+
 def streaming():
-    columns = ("Ours, median / p99", "Over the optimum", "iSAM2, median / p99", "Over the optimum")
-    table("Streaming pose by pose", "Graph", *columns, "p99 speed-up", "Target")
+    columns = ("Ours, p99 / total", "Over the optimum", "iSAM2, p99 / total")
+    table("Streaming pose by pose", "Graph", *columns, "Total speed-up", "p99 speed-up", "Target")
     for name in ("sphere2500", "parking-garage", "manhattan"):
-        graph, cells, tails, excesses = load(name), [], [], []
+        graph = load(name)
         graph.optimize()
-        for stream in (stream_ours, stream_isam):
-            try:
-                seconds, poses = stream(graph)
-            except RuntimeError:
-                cells += ["throws", "", "", "none"]
-                break
-            tails.append(np.percentile(seconds, 99))
-            excesses.append(max(0.0, shared.gtsam_cost(graph, poses) / OPTIMA[name] - 1))
-            cells += [f"{duration(np.median(seconds))} / {duration(tails[-1])}", f"{excesses[-1]:.3%}"]
-        row(name, *cells, *(speedup(*tails, 1, excesses[0] < 1e-3) if len(tails) == 2 else ()))
+        tail, total, excess = streamed(name, graph, stream_ours)
+        cells = [f"{duration(tail)} / {duration(total)}", f"{excess:.3%}"]
+        runs = [run for settings in ISAM_SETTINGS if (run := streamed(name, graph, stream_isam, *settings))]
+        if not (good := [run for run in runs if run[2] < WITHIN - 1]):
+            row(name, *cells, "no optimum" if runs else "throws", "", "", "none")
+            continue
+        best_tail, best_total, _ = np.min(good, axis=0)
+        cells += [f"{duration(best_tail)} / {duration(best_total)}", f"{rounded(best_total / total)}×"]
+        row(name, *cells, *speedup(tail, best_tail, 1, excess < WITHIN - 1))
 
 
 def odometry_time(count):
@@ -145,13 +159,25 @@ def small_graphs():
             while optimizer.error() > goal and optimizer.iterations() < 10:
                 optimizer.iterate()
 
-    ours, theirs = median_time(lambda: solve_batch_afresh(graphs)), median_time(by_gtsam)
+    def by_g2o(paths):
+        optimizers = [g2o_optimizer(path, planar=False) for path in paths]
+        return timed(lambda: [(each.initialize_optimization(), each.optimize(G2O_STEPS)) for each in optimizers])[0]
+
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{index}.g2o") for index in range(len(graphs))]
+        for graph, path in zip(graphs, paths, strict=True):
+            held = graph.copy()
+            held.fix(0)
+            held.save(path)
+        theirs = min(median_time(by_gtsam), repeated(lambda: by_g2o(paths)))
+    ours = median_time(lambda: solve_batch_afresh(graphs))
     row("1,000 graphs of 30 poses", duration(ours), duration(theirs), *speedup(ours, theirs, 5))
 
 
 def loading(name):
     path, is_spatial = str(DATASETS / f"{name}.g2o"), not load(name).planar
     ours, theirs = median_time(lambda: PoseGraph.load(path)), median_time(lambda: gtsam.readG2o(path, is_spatial))
+    theirs = min(theirs, median_time(lambda: g2o_optimizer(path, not is_spatial)))
     row(f"Loading {name}", duration(ours), duration(theirs), *speedup(ours, theirs, 1))
 
 
@@ -159,7 +185,7 @@ if __name__ == "__main__":
     table("An update with odometry only", "At 1,000 poses", "At 100,000 poses", "Ratio", "Target")
     small, large = odometry_time(1000), odometry_time(100_000)
     row(duration(small), duration(large), *slowdown(large, small, 1.2))
-    table("Other graph work", "Job", "Ours", "GTSAM", "Speed-up", "Target")
+    table("Other graph work", "Job", "Ours", "Fastest peer", "Speed-up", "Target")
     small_graphs()
     if DATASETS.exists():
         marginals()

@@ -1,5 +1,6 @@
 """Every phase ends soon after a deadline, a cancel or Ctrl-C. Each job here takes many seconds if nothing stops it."""
 
+import functools
 import os
 import signal
 import threading
@@ -17,7 +18,8 @@ IMPOSSIBLE = {"position_tolerance": 1e-17}
 LIMIT, SLACK = 0.3, 0.7  # seconds; `make bench` has the real overruns, and this allows for a busy machine
 
 
-def tangled_graph(count=7000):
+@functools.cache
+def _tangled_graph(count):
     """Random closures fill the factor."""
     random, graph = np.random.default_rng(0), PoseGraph()
     starts = np.append(np.arange(count - 1), random.integers(0, count, count))
@@ -26,6 +28,13 @@ def tangled_graph(count=7000):
     return graph
 
 
+def tangled_graph(count=7000):
+    graph = _tangled_graph(count).copy()
+    graph.derived = {}  # so that no solve finds the last one's analysis
+    return graph
+
+
+LONG_SEQUENCE = np.tile(TARGETS, (10, 1, 1))[None]
 JOBS = {
     "a dense factor": lambda **stop: tangled_graph().optimize(**stop),
     "a large ordering": lambda **stop: tangled_graph(40_000).optimize(**stop),
@@ -36,17 +45,23 @@ JOBS = {
     "one IK target": lambda **stop: ARM.solve(TARGETS[0], max_attempts=100_000, optimizer="bfgs", **IMPOSSIBLE, **stop),
     "nearest": lambda **stop: ARM.solve_nearest(TARGETS, **IMPOSSIBLE, **stop),
     "distinct": lambda **stop: ARM.solve_distinct(TARGETS[:500], 256, **stop),
-    "a long sequence": lambda **stop: ARM.solve_sequences(np.tile(TARGETS, (20, 1, 1))[None], **stop),
+    "a long sequence": lambda **stop: ARM.solve_sequences(LONG_SEQUENCE, **stop),
 }
+
+
+def compile_kernels():
+    for options in ({"robust": "gnc"}, {"optimizer": "lbfgs"}, {"linear_solver": "cg"}):
+        spiral_graph(20, 50).optimize(**options).marginals()
+    tangled_graph(300).optimize(robust="gnc").marginals(1)
+    for count in (1000, 7000, 40_000):
+        tangled_graph(count)
+    for optimizer in ("lm", "bfgs"):
+        ARM.solve(TARGETS[0], optimizer=optimizer)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def compiled():
-    for options in ({"robust": "gnc"}, {"optimizer": "lbfgs"}, {"linear_solver": "cg"}):
-        spiral_graph(20, 50).optimize(**options).marginals()
-    tangled_graph(300).optimize(robust="gnc").marginals(1)
-    for optimizer in ("lm", "bfgs"):
-        ARM.solve(TARGETS[0], optimizer=optimizer)
+    compile_kernels()
 
 
 def overrun(job, how):
