@@ -93,7 +93,8 @@ class Search:
         table = np.take_along_axis(table, order[..., None], axis=1)
         blank = ordinary.copy()
         blank[..., STATUS] = np.where(_solved(ordinary), NO_PROGRESS, ordinary[..., STATUS])
-        return np.where(_solved(table)[..., None], table, blank)
+        np.copyto(table, blank, where=~_solved(table)[..., None])
+        return table
 
     def nearest(self, targets: Array, seeds: Array) -> Array:
         parts = []

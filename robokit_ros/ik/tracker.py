@@ -55,6 +55,7 @@ class Tracker:
         self.solver = solver
         self._velocities = np.where(np.isfinite(solver.velocity_limits), solver.velocity_limits, DEFAULT_VELOCITY)
         self._turns_freely = solver.core.is_periodic & (solver.upper - solver.lower >= TURN)
+        self._slack = (_SLACK_SHARE * (solver.core.hard_upper - solver.core.hard_lower)).clip(*_SLACK_RANGE)
         self._unbounded = np.full(len(solver.lower), math.inf)
         self.reset(positions)
 
@@ -70,8 +71,8 @@ class Tracker:
 
     def _within_hard_limits(self, row: Array) -> Array:
         lower, upper = self.solver.core.hard_lower, self.solver.core.hard_upper
-        inside, slack = row.clip(lower, upper), (_SLACK_SHARE * (upper - lower)).clip(*_SLACK_RANGE)
-        for joint in np.flatnonzero(abs(inside - row) > slack):
+        inside = row.clip(lower, upper)
+        for joint in np.flatnonzero(abs(inside - row) > self._slack):
             raise InputError(
                 f"joint {self.solver.joint_names[joint]!r} is at {row[joint]:.4g}, outside its limits "
                 f"[{lower[joint]:.4g}, {upper[joint]:.4g}], so a command would jump; units are radians and metres"
@@ -109,8 +110,9 @@ class Tracker:
         if measured is None:
             return self.positions - max_step, self.positions + max_step
         row = self._row(measured)
-        wraps = np.rint((self.positions - row) / TURN) * self._turns_freely  # drivers report them within one turn
-        behind = self._within_hard_limits(row + TURN * wraps) - self.positions
+        if self._turns_freely.any():  # drivers report such joints within one turn
+            row = row + TURN * np.rint((self.positions - row) / TURN) * self._turns_freely
+        behind = self._within_hard_limits(row) - self.positions
         # The velocity limits win, so a command that is too far ahead comes back gradually.
         low, high = (behind - MAX_LEAD).clip(-max_step, max_step), (behind + MAX_LEAD).clip(-max_step, max_step)
         return self.positions + low, self.positions + high
