@@ -14,7 +14,7 @@ import pytracik
 from roboticstoolbox import ET, ETS
 from scipy.spatial.transform import Rotation
 
-from robokit_ros.ik.chains import PRISMATIC
+from robokit_ros.robot.chains import PRISMATIC
 from test.robots import urdf_path
 
 PATIENCE = 0.05  # seconds per query, for the peers that stop by the clock

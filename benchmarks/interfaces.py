@@ -14,7 +14,7 @@ from benchmarks.report import duration, median_time, repeated, row, table, timed
 from benchmarks.traffic import IK, graph_request, ik_request, quiet_solver, transports
 from robokit_ros import LiveGraph
 from robokit_ros.examples.inputs import ARM_TIP, ARM_URDF, reachable_targets
-from robokit_ros.ros.messages import option_messages
+from robokit_ros.ros.convert.common import option_messages
 from test.graphs import updates
 
 

@@ -12,9 +12,9 @@ from sensor_msgs.msg import JointState
 
 from benchmarks.report import timed
 from robokit_ros.examples.inputs import demo_arm, reachable_targets
-from robokit_ros.ros.frames import fill_pose
-from robokit_ros.ros.graph_messages import graph_message
-from robokit_ros.ros.messages import flat
+from robokit_ros.ros.convert.common import flat
+from robokit_ros.ros.convert.graphs import graph_message
+from robokit_ros.ros.robot_state.frames import fill_pose
 from test.ros.conftest import ARM
 from test.ros.harness import result_of, running_solver
 

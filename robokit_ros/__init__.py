@@ -5,27 +5,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from robokit_ros.errors import BackendError, InputError, NodeError, OptionError, RobokitError
-    from robokit_ros.ik.robot import Robot
+    from robokit_ros.ik.motion.tracker import Tracker
     from robokit_ros.ik.solver import IKSolver
-    from robokit_ros.ik.tracker import Tracker
     from robokit_ros.lie.groups import SE2, SE3, SO3
-    from robokit_ros.optimizers.problem import Problem, Variable
     from robokit_ros.optimizers.status import Status
     from robokit_ros.pose_graph.graph import PoseGraph
-    from robokit_ros.pose_graph.live import LiveGraph
+    from robokit_ros.pose_graph.live.graph import LiveGraph
     from robokit_ros.pose_graph.solve import optimize_graphs
+    from robokit_ros.problems.problem import Problem, Variable
+    from robokit_ros.robot.model import Robot
 
 # Loaded on first use, so that `robokit-ros --help` does not wait for Numba.
 _MODULES = {
     "errors": ("BackendError", "InputError", "NodeError", "OptionError", "RobokitError"),
-    "ik.robot": ("Robot",),
+    "robot.model": ("Robot",),
     "ik.solver": ("IKSolver",),
-    "ik.tracker": ("Tracker",),
+    "ik.motion.tracker": ("Tracker",),
     "lie.groups": ("SE2", "SE3", "SO3"),
-    "optimizers.problem": ("Problem", "Variable"),
+    "problems.problem": ("Problem", "Variable"),
     "optimizers.status": ("Status",),
     "pose_graph.graph": ("PoseGraph",),
-    "pose_graph.live": ("LiveGraph",),
+    "pose_graph.live.graph": ("LiveGraph",),
     "pose_graph.solve": ("optimize_graphs",),
 }
 __all__ = [

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from robokit_ros import SE2, SE3, SO3, InputError, OptionError, PoseGraph, Status, optimize_graphs
 from robokit_ros.backends.registry import select_backend
 from robokit_ros.examples.inputs import spiral_graph
-from robokit_ros.pose_graph.cost import EdgeCosts
-from robokit_ros.pose_graph.layout import Layout
+from robokit_ros.pose_graph.model.layout import Layout
 from robokit_ros.pose_graph.options import GraphOptions
+from robokit_ros.pose_graph.solver.cost import EdgeCosts
 from test.graphs import (
     GTSAM_DATA,
     OPTIMA,

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from robokit_ros import SE3, SO3, InputError, OptionError, Status, Tracker
 from robokit_ros.examples.inputs import demo_arm
-from robokit_ros.ik.tracker import TrackingState
+from robokit_ros.ik.motion.tracker import TrackingState
 from robokit_ros.lie.groups import spatial
 from test.robots import CHAINS, Judge, pose_errors, reachable_targets, sample_positions, solver
 

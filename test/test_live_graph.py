@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from robokit_ros import InputError, LiveGraph, PoseGraph
 from robokit_ros.examples.inputs import spiral_graph
-from robokit_ros.pose_graph.journal import Journal
+from robokit_ros.pose_graph.live.journal import Journal
 from test.graphs import OPTIMA, dataset, updates
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from robokit_ros import SE3, Problem, Status, Variable
 from robokit_ros.examples.inputs import demo_arm
-from robokit_ros.ik.problem import ROTATION_WEIGHT
+from robokit_ros.ik.kernel.problem import ROTATION_WEIGHT
 from robokit_ros.optimizers import bfgs, lbfgs
 from robokit_ros.optimizers.options import SolverOptions
 from robokit_ros.optimizers.state import Settings, pack_settings

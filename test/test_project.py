@@ -25,14 +25,18 @@ LAYERS = [
     "linear",
     "backends",
     "optimizers",
+    "problems",
+    "robot",
     "ik",
     "pose_graph",
     "requests",
+    "warm_up",
+    "ros",
     "examples",
     "conformance",
-    "ros",
     "cli",
 ]
+TASKS = {"problems", "ik", "pose_graph"}
 ROS = re.compile(r"rclpy|tf2_ros|rcl_interfaces|\w+_msgs")
 
 
@@ -51,9 +55,10 @@ def test_imports_point_one_way(layer):
     for path in paths:
         for package, *rest in imports(path):
             if package == "robokit_ros" and rest:
-                assert rest[0] in LAYERS[: LAYERS.index(layer) + 1] and {layer, rest[0]} != {"ik", "pose_graph"}, path
+                assert rest[0] in LAYERS[: LAYERS.index(layer) + 1], path
+                assert rest[0] == layer or not {layer, rest[0]} <= TASKS, path
             assert package != "torch" or path.parent.name == "torch", path
-            assert not ROS.fullmatch(package) or layer == "ros" or path.stem.endswith("publisher"), path
+            assert not ROS.fullmatch(package) or layer in ("ros", "examples"), path
 
 
 @pytest.mark.parametrize(
@@ -69,7 +74,7 @@ def test_heavy_packages_load_only_when_used(code, absent):
 
 
 def test_the_kernel_cache_sees_callees_in_other_files():
-    reached = jit._imported_modules("robokit_ros.ik.kernel")
+    reached = jit._imported_modules("robokit_ros.ik.kernel.loop")
     assert {"robokit_ros.lie.so3", "robokit_ros.optimizers.line_search", "robokit_ros.lanes.simd"} <= reached
 
 

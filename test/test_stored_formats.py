@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from robokit_ros import LiveGraph
-from robokit_ros.pose_graph.journal import Journal
+from robokit_ros.pose_graph.live.journal import Journal
 from robokit_ros.requests.recording import replay
 
 STORED = Path(__file__).parent / "stored"

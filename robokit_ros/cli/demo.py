@@ -6,7 +6,7 @@ import numpy as np
 
 from robokit_ros.cli.plots import check_plot_path, plot_graph
 from robokit_ros.cli.report import print_table
-from robokit_ros.ros.demo import exchange
+from robokit_ros.examples.demo_client import exchange
 
 
 def run_demo(plot: Path) -> bool:

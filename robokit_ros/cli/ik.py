@@ -11,9 +11,9 @@ from robokit_ros.cli.report import print_table, progress_line
 from robokit_ros.cli.target_table import read_targets
 from robokit_ros.files import replacing
 from robokit_ros.ik.result import IKResult
-from robokit_ros.ik.robot import Robot
 from robokit_ros.ik.solver import IKSolver
 from robokit_ros.optimizers.status import Status
+from robokit_ros.robot.model import Robot
 
 _ROWS_AT_ONCE = 4096
 

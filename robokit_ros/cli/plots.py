@@ -11,7 +11,7 @@ from robokit_ros.errors import InputError
 from robokit_ros.files import replacing
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.summary import Summary
-from robokit_ros.pose_graph.edges import BETWEEN
+from robokit_ros.pose_graph.model.edges import BETWEEN
 from robokit_ros.pose_graph.result import GraphResult
 
 _FORMATS = (".png", ".svg", ".pdf")

@@ -10,7 +10,7 @@ import numpy as np
 
 from robokit_ros import SE3, Problem, Variable
 from robokit_ros.lanes.jit import Array
-from robokit_ros.optimizers.problem import Solution
+from robokit_ros.problems.problem import Solution
 
 
 def residual(T_hand_camera: Array, T_base_board: Array, T_base_hand: Array, T_camera_board: Array) -> Array:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from robokit_ros.ik.robot import Robot
 from robokit_ros.ik.solver import IKSolver
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import SE2, SE3, from_euler
 from robokit_ros.pose_graph.graph import PoseGraph
+from robokit_ros.robot.model import Robot
 
 ARM_URDF = Path(__file__).with_name("arm.urdf")
 ARM_BASE, ARM_TIP = "base", "tool"

@@ -3,10 +3,10 @@
 import numpy as np
 
 from robokit_ros.errors import InputError
-from robokit_ros.ik.urdf import Joint
 from robokit_ros.inputs import as_rows, refuse_rows
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import SE3, SO3, from_euler, spatial
+from robokit_ros.robot.urdf import Joint
 
 _AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0)}
 _MOTIONS = {"planar": ("x", "y", "rz"), "spatial": ("x", "y", "z", "rz", "ry", "rx")}

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from robokit_ros.ik.chains import TURN
-from robokit_ros.ik.core import ChainSolver
-from robokit_ros.ik.launcher import Leash
-from robokit_ros.ik.schedule import COST, INITIAL_COST, ORIENTATION_ERROR, POSITION_ERROR, POSITIONS, STATUS
+from robokit_ros.ik.chain_solver import ChainSolver
+from robokit_ros.ik.kernel.launcher import Leash
+from robokit_ros.ik.kernel.schedule import COST, INITIAL_COST, ORIENTATION_ERROR, POSITION_ERROR, POSITIONS, STATUS
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, NO_PROGRESS, Status
 from robokit_ros.optimizers.watch import Watch
+from robokit_ros.robot.chains import TURN
 
 _POSTURE_ROUNDS = 16
 _NEAREST_SEEDS, _NEAREST_REFINED = 128, 4

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robokit_ros.ik import schedule
-from robokit_ros.ik.problem import ROTATION_WEIGHT
+from robokit_ros.ik.kernel import schedule
+from robokit_ros.ik.kernel.problem import ROTATION_WEIGHT
 from robokit_ros.inputs import on_host
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import namespace

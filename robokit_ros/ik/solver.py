@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 
 from robokit_ros.errors import InputError
-from robokit_ros.ik.chains import build_chains
-from robokit_ros.ik.core import ChainSolver
+from robokit_ros.ik.chain_solver import ChainSolver
 from robokit_ros.ik.free_base import FreeBase
-from robokit_ros.ik.goals import FreeAxes, axis_weights, shaped_targets, tool_points
+from robokit_ros.ik.goals.arguments import FreeAxes, axis_weights, shaped_targets, tool_points
+from robokit_ros.ik.kernel.schedule import POSITIONS
 from robokit_ros.ik.modes import Search
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.ik.result import IKResult
-from robokit_ros.ik.robot import Robot
-from robokit_ros.ik.schedule import POSITIONS
 from robokit_ros.inputs import as_floats, on_host
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import namespace
 from robokit_ros.lie.groups import SE3
 from robokit_ros.optimizers.watch import Watch
 from robokit_ros.options import Spec
+from robokit_ros.robot.chains import build_chains
+from robokit_ros.robot.model import Robot
 
 _COUNT = Spec(int, "", minimum=1, maximum=256)
 _SEPARATION = Spec(float, "", minimum=0, exclusive=True)

@@ -8,12 +8,12 @@ from robokit_ros.errors import InputError
 from robokit_ros.files import PathLike, replacing
 from robokit_ros.inputs import as_rows
 from robokit_ros.lanes.jit import Array
-from robokit_ros.pose_graph.data import GraphData
-from robokit_ros.pose_graph.edges import check_poses
-from robokit_ros.pose_graph.reader import parse_graph
+from robokit_ros.pose_graph.files.reader import parse_graph
+from robokit_ros.pose_graph.files.writer import g2o_lines, tum_lines
+from robokit_ros.pose_graph.model.contents import GraphData
+from robokit_ros.pose_graph.model.edges import check_poses
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.solve import optimize_graphs
-from robokit_ros.pose_graph.writer import g2o_lines, tum_lines
 
 
 class PoseGraph(GraphData):

@@ -10,12 +10,12 @@ from robokit_ros.errors import InputError
 from robokit_ros.inputs import as_floats, as_keys
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.summary import Summary
-from robokit_ros.pose_graph.data import GraphData
-from robokit_ros.pose_graph.diagnosis import Diagnosis, diagnose
-from robokit_ros.pose_graph.layout import Layout
+from robokit_ros.pose_graph.analysis.diagnosis import Diagnosis, diagnose
+from robokit_ros.pose_graph.analysis.uncertainty import Uncertainty
+from robokit_ros.pose_graph.model.contents import GraphData
+from robokit_ros.pose_graph.model.layout import Layout
+from robokit_ros.pose_graph.model.weights import axes_to_parent
 from robokit_ros.pose_graph.options import GraphOptions
-from robokit_ros.pose_graph.uncertainty import Uncertainty
-from robokit_ros.pose_graph.weights import axes_to_parent
 
 
 @dataclass

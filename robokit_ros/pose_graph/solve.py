@@ -18,16 +18,16 @@ from robokit_ros.optimizers.driver import check_dense_size
 from robokit_ros.optimizers.status import Status
 from robokit_ros.optimizers.summary import Summary
 from robokit_ros.optimizers.watch import Interrupted, Progress, Watch
-from robokit_ros.pose_graph.cost import EdgeCosts, outlier_thresholds
-from robokit_ros.pose_graph.data import GraphData
-from robokit_ros.pose_graph.factors import CAUCHY, HUBER
-from robokit_ros.pose_graph.gnc import GraduatedSolve
-from robokit_ros.pose_graph.layout import Layout
+from robokit_ros.pose_graph.model.contents import GraphData
+from robokit_ros.pose_graph.model.layout import Layout
 from robokit_ros.pose_graph.options import GraphOptions
-from robokit_ros.pose_graph.problem import GraphProblem, unmoved_summary
 from robokit_ros.pose_graph.result import GraphResult
-from robokit_ros.pose_graph.start import choose_start, given_poses
-from robokit_ros.pose_graph.system import BlockSystem
+from robokit_ros.pose_graph.robust.gnc import GraduatedSolve
+from robokit_ros.pose_graph.solver.cost import EdgeCosts, outlier_thresholds
+from robokit_ros.pose_graph.solver.edge_kernel import CAUCHY, HUBER
+from robokit_ros.pose_graph.solver.problem import GraphProblem, unmoved_summary
+from robokit_ros.pose_graph.solver.system import BlockSystem
+from robokit_ros.pose_graph.start.choice import choose_start, given_poses
 
 DEFAULT_OPTIONS = GraphOptions()
 _GPU_GRAPHS = 512  # graphs from which `auto` prefers a GPU

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from robokit_ros.errors import InputError
-from robokit_ros.pose_graph.edges import BETWEEN, GRAVITY, measurement_size, residual_size
 from robokit_ros.pose_graph.graph import PoseGraph
-from robokit_ros.pose_graph.weights import ORDERS
+from robokit_ros.pose_graph.model.edges import BETWEEN, GRAVITY, measurement_size, residual_size
+from robokit_ros.pose_graph.model.weights import ORDERS
 from robokit_ros.requests.fields import keys, rows, shared_or_each
 
 

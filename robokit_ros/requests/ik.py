@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from robokit_ros.errors import InputError
 from robokit_ros.ik.result import IKResult
-from robokit_ros.ik.robot import Robot
 from robokit_ros.ik.solver import IKSolver
 from robokit_ros.lanes.jit import Array
 from robokit_ros.requests.fields import rows, shared_or_each
+from robokit_ros.robot.model import Robot
 
 ANY, NEAREST, DISTINCT, SEQUENCE = range(4)
 MAX_TIPS = 32

@@ -14,7 +14,6 @@ from robokit_ros.archive import read_archive, write_archive
 from robokit_ros.errors import InputError
 from robokit_ros.files import PathLike, keep_newest, make_directory, replacing
 from robokit_ros.ik.options import IKOptions
-from robokit_ros.ik.robot import Robot
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.summary import Summary
 from robokit_ros.options import Options, as_text
@@ -22,6 +21,7 @@ from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.solve import optimize_graphs
 from robokit_ros.requests.graphs import read_graphs
 from robokit_ros.requests.ik import ChainKey, read_targets, solve_ik
+from robokit_ros.robot.model import Robot
 
 _FORMAT = "request"
 _MAX_TRACED_TARGETS = 10_000

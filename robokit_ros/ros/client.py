@@ -16,18 +16,19 @@ from rclpy.signals import SignalHandlerOptions
 from robokit_msgs import msg, srv
 
 from robokit_ros.errors import InputError, NodeError, RobokitError
-from robokit_ros.ik.goals import FreeAxes, shaped_targets
+from robokit_ros.ik.goals.arguments import FreeAxes, shaped_targets
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.inputs import as_floats, as_keys
 from robokit_ros.lanes.jit import Array
 from robokit_ros.options import Spec
-from robokit_ros.pose_graph.data import GraphData
+from robokit_ros.pose_graph.model.contents import GraphData
 from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.solve import DEFAULT_OPTIONS, check_graphs
-from robokit_ros.ros import graph_messages, ik_messages
-from robokit_ros.ros.ik_messages import RemoteIKResult
-from robokit_ros.ros.messages import flat, flat_keys, option_messages, read_convergence
+from robokit_ros.ros.convert import graphs as graph_messages
+from robokit_ros.ros.convert import ik as ik_messages
+from robokit_ros.ros.convert.common import flat, flat_keys, option_messages, read_convergence
+from robokit_ros.ros.convert.ik import RemoteIKResult
 from robokit_ros.ros.settings import NODE_NAME
 
 _SERVICES = {

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from robokit_ros.ros.fast_dds import profile_variables
+from robokit_ros.ros.runtime.fast_dds import profile_variables
 
 _DOMAINS = range(215, 233)  # the upper range whose ports Linux does not hand out at random
 

@@ -15,9 +15,9 @@ from rclpy.signals import SignalHandlerOptions
 from rclpy.utilities import remove_ros_args
 
 from robokit_ros.errors import NodeError
-from robokit_ros.ros.fast_dds import freeing_buffers
-from robokit_ros.ros.internals import GroupExecutor
 from robokit_ros.ros.node import SolverNode
+from robokit_ros.ros.runtime.fast_dds import freeing_buffers
+from robokit_ros.ros.runtime.internals import GroupExecutor
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _GIL_SWITCH_SECONDS = 2e-4  # Python's 5 ms would be the least latency beside any busy thread

@@ -15,21 +15,21 @@ from std_msgs.msg import String
 
 from robokit_ros.backends.registry import select_backend, select_float64_backend
 from robokit_ros.errors import InputError, NodeError, OptionError
-from robokit_ros.examples.warm_up import warm_up
-from robokit_ros.ik.robot import Robot
-from robokit_ros.ros.correction import LATCHED, Correction
-from robokit_ros.ros.endpoints import Endpoint
-from robokit_ros.ros.frames import nanoseconds
-from robokit_ros.ros.graph_handler import GraphHandler
-from robokit_ros.ros.ik_handlers import ForwardHandler, IKHandler
-from robokit_ros.ros.internals import arrival_time, refuse_invalid_transitions
-from robokit_ros.ros.jobs import Unavailable
-from robokit_ros.ros.live_handler import LiveHandler
-from robokit_ros.ros.parameters import Parameters
+from robokit_ros.robot.model import Robot
+from robokit_ros.ros.handlers.graphs import GraphHandler
+from robokit_ros.ros.handlers.ik import ForwardHandler, IKHandler
+from robokit_ros.ros.handlers.live import LiveHandler
+from robokit_ros.ros.robot_state.frames import nanoseconds
+from robokit_ros.ros.runtime.endpoints import Endpoint
+from robokit_ros.ros.runtime.internals import arrival_time, refuse_invalid_transitions
+from robokit_ros.ros.runtime.jobs import Unavailable
+from robokit_ros.ros.runtime.parameters import Parameters
+from robokit_ros.ros.runtime.resources import Resources, Setup
 from robokit_ros.ros.settings import NODE_NAME, NodeSettings
-from robokit_ros.ros.tracking import STREAM_QOS, Tracking
-from robokit_ros.ros.visualization import Visualizer
-from robokit_ros.ros.workbench import Setup, Workbench
+from robokit_ros.ros.streams.correction import LATCHED, Correction
+from robokit_ros.ros.streams.tracking import STREAM_QOS, Tracking
+from robokit_ros.ros.streams.visualization import Visualizer
+from robokit_ros.warm_up import warm_up
 
 _DRAIN_SECONDS = 2.0
 
@@ -43,14 +43,17 @@ class SolverNode(LifecycleNode):
         self._instance = self.create_publisher(msg.Instance, "~/instance", LATCHED)
         refuse_invalid_transitions(self)
         self._settings = Parameters(self, _check_settings, self._refresh)
-        self.bench = bench = Workbench(self, self._settings.settings)
-        visualizer, self._correction = Visualizer(bench), Correction(bench)
-        self._live, self._tracking = LiveHandler(bench, visualizer, self._correction), Tracking(bench, self.quick_group)
-        self._queues = (*bench.queues, self._tracking.queue)
+        self.resources = resources = Resources(self, self._settings.settings)
+        visualizer, self._correction = Visualizer(resources), Correction(resources)
+        self._live, self._tracking = (
+            LiveHandler(resources, visualizer, self._correction),
+            Tracking(resources, self.quick_group),
+        )
+        self._queues = (*resources.queues, self._tracking.queue)
         self._refresh()
-        if bench.startup.autostart:
-            bench.is_starting = True
-            for queue in bench.queues:
+        if resources.startup.autostart:
+            resources.is_starting = True
+            for queue in resources.queues:
                 queue.hold()
 
         self.create_subscription(String, "robot_description", self._on_description, LATCHED, callback_group=early)
@@ -60,7 +63,7 @@ class SolverNode(LifecycleNode):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.create_timer(1.0, self._publish_diagnostics, early, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
-        ik = Endpoint(bench, IKHandler(bench), self.quick_group)
+        ik = Endpoint(resources, IKHandler(resources), self.quick_group)
         ik.offer_topics(msg.IKProblem, "~/ik/problem", msg.IKSolution, "~/ik/solution")
         ik.offer_action(
             action.SolveIKBatch,
@@ -68,10 +71,10 @@ class SolverNode(LifecycleNode):
             lambda done, total: action.SolveIKBatch.Feedback(finished=done, total=total),
         )
         ik.offer_service(srv.SolveIK, "~/solve_ik", ("problem", "solution"))
-        Endpoint(bench, ForwardHandler(bench), self.quick_group).offer_service(
+        Endpoint(resources, ForwardHandler(resources), self.quick_group).offer_service(
             srv.ForwardKinematics, "~/forward_kinematics"
         )
-        graphs = Endpoint(bench, GraphHandler(bench, visualizer), early)
+        graphs = Endpoint(resources, GraphHandler(resources, visualizer), early)
         graphs.offer_topics(
             msg.PoseGraphProblem, "~/pose_graph/problem", msg.PoseGraphSolution, "~/pose_graph/solution"
         )
@@ -81,7 +84,7 @@ class SolverNode(LifecycleNode):
             lambda iteration, cost: action.OptimizePoseGraph.Feedback(iteration=iteration, cost=cost),
         )
         graphs.offer_service(srv.SolvePoseGraph, "~/solve_pose_graph", ("problem", "solution"))
-        live = Endpoint(bench, self._live, early)
+        live = Endpoint(resources, self._live, early)
         live.offer_topics(msg.GraphUpdate, "~/live_graph/update", msg.GraphUpdateResult, "~/live_graph/result")
         live.offer_service(srv.UpdateGraph, "~/update_graph", ("update", "result"))
 
@@ -90,20 +93,20 @@ class SolverNode(LifecycleNode):
 
     def is_general(self, group: CallbackGroup) -> bool:
         """While the node starts, parameter and lifecycle calls wait in DDS, so that an early one needs no retry."""
-        return not self.is_quick(group) and not (self.bench.is_starting and group is self.default_callback_group)
+        return not self.is_quick(group) and not (self.resources.is_starting and group is self.default_callback_group)
 
     def start(self) -> None:
         """Configure and activate, unless a lifecycle manager will. Requests that came meanwhile then run."""
-        if self.bench.is_starting:
+        if self.resources.is_starting:
             if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
                 raise NodeError("the node could not configure itself")
             self.trigger_activate()
-            self.bench.is_starting = False
-            for queue in self.bench.queues:
+            self.resources.is_starting = False
+            for queue in self.resources.queues:
                 queue.release()
 
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
-        settings = self.bench.setup.settings
+        settings = self.resources.setup.settings
         try:
             self._live.store.recover(settings.graph)
             warm_up(settings.ik, settings.graph, self.get_logger().info)
@@ -111,14 +114,14 @@ class SolverNode(LifecycleNode):
             self.get_logger().error(f"cannot configure: {error!r}")
             return TransitionCallbackReturn.FAILURE
         self._tracking.rely_on(settings.ik)
-        for fault in list(self.bench.statistics.faults.values()):
+        for fault in list(self.resources.statistics.faults.values()):
             self.get_logger().error(fault)
-        for warning in self.bench.statistics.warnings.values():
+        for warning in self.resources.statistics.warnings.values():
             self.get_logger().warning(warning)
         return TransitionCallbackReturn.SUCCESS
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
-        self.bench.is_active = True
+        self.resources.is_active = True
         self.get_logger().info("ready")
         return TransitionCallbackReturn.SUCCESS
 
@@ -131,19 +134,21 @@ class SolverNode(LifecycleNode):
 
     def stop_work(self) -> bool:
         """Answer everything that waits or runs, and say whether the workers are idle now."""
-        self.bench.is_active = self.bench.is_starting = False
+        self.resources.is_active = self.resources.is_starting = False
         for queue in self._queues:
             queue.drain(Unavailable("the node was deactivated"))
-        return all(queue.wait_until_idle(_DRAIN_SECONDS) for queue in self._queues) and not self.bench.preparer.is_busy
+        return (
+            all(queue.wait_until_idle(_DRAIN_SECONDS) for queue in self._queues) and not self.resources.preparer.is_busy
+        )
 
     def _on_description(self, message: String) -> None:
         self._topic_urdf = message.data
         self._refresh()
 
     def _on_joint_states(self, message: JointState, info: Any) -> None:
-        known, stamp = self.bench.setup.joint_names, nanoseconds(message.header.stamp)
+        known, stamp = self.resources.setup.joint_names, nanoseconds(message.header.stamp)
         pairs = zip(message.name, message.position, strict=False)
-        self.bench.joint_states.update(
+        self.resources.joint_states.update(
             ((name, position) for name, position in pairs if name in known and math.isfinite(position)),
             stamp or self.get_clock().now().nanoseconds,
             arrival_time(info),
@@ -152,7 +157,7 @@ class SolverNode(LifecycleNode):
 
     def _refresh(self) -> None:
         """Use the current parameters and robot from the next solve on."""
-        settings, faults, old = self._settings.settings, self.bench.statistics.faults, self.bench.setup
+        settings, faults, old = self._settings.settings, self.resources.statistics.faults, self.resources.setup
         urdf, robot = settings.node.robot_description or self._topic_urdf, old.parsed_robot
         if urdf != old.urdf:
             faults.pop("robot", None)
@@ -161,12 +166,12 @@ class SolverNode(LifecycleNode):
             except InputError as error:  # solving for the previous robot could move the new one wrongly
                 robot, faults["robot"] = None, f"robot_description: {error}"
                 self.get_logger().error(faults["robot"])
-        self.bench.setup = Setup(settings, urdf, robot)
+        self.resources.setup = Setup(settings, urdf, robot)
         self._correction.apply_settings()
         self._instance.publish(msg.Instance(id=self._instance_id, default_deadline=settings.node.default_deadline))
 
     def _check_for_a_twin(self) -> None:
-        faults, name = self.bench.statistics.faults, self.get_fully_qualified_name()
+        faults, name = self.resources.statistics.faults, self.get_fully_qualified_name()
         if self.count_publishers(self._instance.topic_name) <= 1:
             faults.pop("twin", None)
         elif "twin" not in faults:
@@ -175,9 +180,11 @@ class SolverNode(LifecycleNode):
 
     def _publish_diagnostics(self) -> None:
         self._check_for_a_twin()
-        bench, depths = self.bench, {queue.name: len(queue) for queue in self._queues}
-        notes = ["not active"] * (not bench.is_active) + ["compiling"] * (bench.is_starting or bench.preparer.is_busy)
-        status = bench.statistics.status(f"{self.get_fully_qualified_name()}: solver", notes, depths)
+        resources, depths = self.resources, {queue.name: len(queue) for queue in self._queues}
+        notes = ["not active"] * (not resources.is_active) + ["compiling"] * (
+            resources.is_starting or resources.preparer.is_busy
+        )
+        status = resources.statistics.status(f"{self.get_fully_qualified_name()}: solver", notes, depths)
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)

@@ -10,8 +10,8 @@ from rclpy.action import ActionClient
 from robokit_msgs import action, msg, srv
 
 from robokit_ros.examples.inputs import demo_arm, reachable_targets, spiral_graph
-from robokit_ros.ros.graph_messages import graph_message
-from robokit_ros.ros.messages import flat
+from robokit_ros.ros.convert.common import flat
+from robokit_ros.ros.convert.graphs import graph_message
 from test.ros.harness import result_of
 
 ARM = demo_arm()

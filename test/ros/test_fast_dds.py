@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from robokit_ros.examples.inputs import demo_arm, reachable_targets
-from robokit_ros.ros.fast_dds import amended, freeing_buffers, profile_variables
+from robokit_ros.ros.runtime.fast_dds import amended, freeing_buffers, profile_variables
 from test.processes import megabytes
 from test.ros.conftest import ARM
 from test.ros.harness import running_solver

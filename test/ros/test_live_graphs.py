@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from robokit_msgs import msg
 
 from robokit_ros import InputError, NodeError, PoseGraph
-from robokit_ros.ros.correction import LATCHED
-from robokit_ros.ros.graph_messages import graph_message
+from robokit_ros.ros.convert.graphs import graph_message
+from robokit_ros.ros.streams.correction import LATCHED
 from test.ros.harness import running_solver
 
 

@@ -12,8 +12,8 @@ from robokit_msgs import msg, srv
 from robokit_ros import InputError, NodeError, Status
 from robokit_ros.examples.inputs import demo_arm, reachable_targets, spiral_graph
 from robokit_ros.ros import SolverClient
-from robokit_ros.ros.graph_messages import graph_message
-from robokit_ros.ros.messages import flat
+from robokit_ros.ros.convert.common import flat
+from robokit_ros.ros.convert.graphs import graph_message
 from test.ros.conftest import ARM
 from test.ros.harness import diagnostics_say, new_peer, result_of, solver_process
 from test.ros.test_operation import long_problem, start

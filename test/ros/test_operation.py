@@ -23,10 +23,10 @@ from visualization_msgs.msg import MarkerArray
 from robokit_ros import InputError, NodeError, Status
 from robokit_ros.examples.inputs import ARM_URDF, demo_arm, reachable_targets, spiral_graph
 from robokit_ros.requests.recording import replay
-from robokit_ros.ros.correction import LATCHED
-from robokit_ros.ros.graph_messages import graph_message
-from robokit_ros.ros.messages import flat
+from robokit_ros.ros.convert.common import flat
+from robokit_ros.ros.convert.graphs import graph_message
 from robokit_ros.ros.settings import NodeSettings
+from robokit_ros.ros.streams.correction import LATCHED
 from test.ros.conftest import ARM
 from test.ros.harness import diagnostics_say, result_of, running_solver, wait_for
 

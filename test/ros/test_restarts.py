@@ -15,8 +15,8 @@ from robokit_msgs import msg
 from robokit_ros import InputError, LiveGraph, NodeError
 from robokit_ros.examples.inputs import spiral_graph
 from robokit_ros.ros import SolverClient
-from robokit_ros.ros.correction import LATCHED
-from robokit_ros.ros.graph_messages import graph_message
+from robokit_ros.ros.convert.graphs import graph_message
+from robokit_ros.ros.streams.correction import LATCHED
 from test.ros.harness import diagnostics_say, new_peer, running_solver, solver_process
 from test.ros.test_live_graphs import operate, step, xs
 

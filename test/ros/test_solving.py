@@ -11,11 +11,11 @@ from robokit_msgs import msg, srv
 
 from robokit_ros import SE3, InputError, Status
 from robokit_ros.examples.inputs import ARM_URDF, demo_arm, reachable_targets, spiral_graph
-from robokit_ros.pose_graph import edges
-from robokit_ros.pose_graph.weights import ORDERS
+from robokit_ros.pose_graph.model import edges
+from robokit_ros.pose_graph.model.weights import ORDERS
 from robokit_ros.requests import ik as ik_requests
-from robokit_ros.ros.graph_messages import edge_messages, graph_message
-from robokit_ros.ros.messages import flat
+from robokit_ros.ros.convert.common import flat
+from robokit_ros.ros.convert.graphs import edge_messages, graph_message
 from test.ros.harness import result_of
 
 ARM = demo_arm()

@@ -1,0 +1,127 @@
+"""Solves and evaluates chains, with every variable in one row: a free base's first, then the joints."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robokit_ros.backends.base import Backend
+from robokit_ros.backends.options import BackendOptions
+from robokit_ros.backends.registry import select_backend
+from robokit_ros.errors import InputError
+from robokit_ros.ik.kernel import schedule
+from robokit_ros.ik.kernel.launcher import Launcher, Leash
+from robokit_ros.ik.options import IKOptions
+from robokit_ros.inputs import on_host
+from robokit_ros.lanes.jit import Array
+from robokit_ros.optimizers.driver import describe
+from robokit_ros.optimizers.watch import Watch
+from robokit_ros.robot.chains import Chains
+from robokit_ros.robot.kinematics import forward_kernel
+
+_GPU_BATCH = 2048  # targets from which `auto` prefers a GPU
+_MAX_PLANS = 32
+_WHERE_THE_INPUT_IS = BackendOptions(backend="auto")
+
+
+class Plan(NamedTuple):
+    """Everything that follows from a set of options."""
+
+    options: IKOptions
+    backend: Backend
+    description: dict[str, str]
+    branches: list[tuple[list[int], list[int], Launcher]]  # tips, variables, and their launcher
+
+
+class ChainSolver:
+    def __init__(self, chains: Chains, tips: Sequence[str], weights: Array, options: IKOptions) -> None:
+        self.chains, self.tips, self.weights, self.options = chains, tips, weights, options
+        limits = [(v.lower, v.upper, v.velocity, *v.sampled_range) for v in chains.variables.values()]
+        self.lower, self.upper, self.velocity_limits, *sampled = np.reshape(limits, (-1, 5)).T
+        hard_limits = [(variable.hard_lower, variable.hard_upper) for variable in chains.variables.values()]
+        self.hard_lower, self.hard_upper = np.reshape(hard_limits, (-1, 2)).T
+        self.sampled_ranges, self.middle = sampled, np.mean(sampled, axis=0)
+        self.is_periodic = np.array([variable.is_periodic for variable in chains.variables.values()], bool)
+        self.is_redundant = (self.lower < self.upper).sum() > weights.sum()
+        self._tables = chains.tables()
+        self._plans: dict[Any, Plan] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_plans": {}}  # they hold compiled code and a device's memory
+
+    def plan(self, changes: Mapping[str, Any], targets: Array, keeps_all: bool = False) -> Plan:
+        suits_gpu, device = len(targets) >= _GPU_BATCH, None if type(targets) is np.ndarray else targets.device
+        key = (repr(changes) if changes else "", device, suits_gpu, keeps_all)
+        plan = self._plans.get(key)
+        if plan is None:
+            options = self.options.updated(changes)
+            plan = self._make_plan(options, select_backend(options, targets, suits_gpu), keeps_all)
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            self._plans[key] = plan
+        return plan
+
+    def _make_plan(self, options: IKOptions, backend: Backend, keeps_all: bool) -> Plan:
+        branches, names = [], list(self.chains.variables)
+        for tips in self.chains.independent_tips():
+            chains = self.chains.subset(tips)
+            if not chains.variables:
+                raise InputError(f"no joint moves link {self.tips[tips[0]]!r} relative to the base")
+            for variable in chains.variables.values():
+                if variable.defect and variable.lower < variable.upper:
+                    raise InputError(variable.defect)
+            launcher = Launcher(chains, self.weights[tips], options, backend, keeps_all)
+            branches.append((tips, [names.index(name) for name in chains.variables], launcher))
+        return Plan(options, backend, describe(options, backend), branches)
+
+    def run(
+        self, plan: Plan, targets: Array, seeds: Array | None, watch: Watch | None = None, leash: Leash | None = None
+    ) -> tuple[Array, Any]:
+        """The table of results, as an array or a tensor like `targets`, and the traces."""
+        backend, wants_numpy = plan.backend, type(targets) is np.ndarray
+        with backend.solving():
+            targets, seeds = backend.asarray(targets), None if seeds is None else backend.asarray(seeds)
+            if len(plan.branches) == 1:
+                table, traces = plan.branches[0][2].launch(targets, seeds, watch, leash)
+            else:
+                table, traces = self._run_branches(plan, targets, seeds, watch, leash)
+            if wants_numpy and backend.xp is not np:
+                table = backend.to_numpy(table).astype(float, copy=False)
+                positions = table[:, schedule.POSITIONS :]
+                lower, upper = (self.lower, self.upper) if leash is None else (leash.lower, leash.upper)
+                np.clip(positions, lower, upper, out=positions)  # float32 may not hold a locked value
+                traces = on_host(traces) if traces is not None else None
+        return table, traces
+
+    def _run_branches(
+        self, plan: Plan, targets: Array, seeds: Array | None, watch: Watch | None, leash: Leash | None
+    ) -> tuple[Array, Any]:
+        """Branches that share no joint restart on their own, and their rows are merged."""
+        backend, table, histories = plan.backend, None, []
+        head, costs = slice(schedule.POSITIONS), [schedule.COST, schedule.INITIAL_COST]
+        for tips, variables, launcher in plan.branches:
+            own_seeds = None if seeds is None else backend.asarray(seeds[:, variables])
+            own_leash = None if leash is None else Leash._make(column[variables] for column in leash)
+            rows, traces = launcher.launch(backend.asarray(targets[:, tips]), own_seeds, watch, own_leash)
+            table = backend.zeros(len(rows), schedule.POSITIONS + len(self.lower)) if table is None else table
+            total_costs = table[:, costs] + rows[:, costs]
+            # Every failure's status is above success's, so the worst of each column is its largest.
+            table[:, head] = backend.xp.maximum(table[:, head], rows[:, head])
+            table[:, costs] = total_costs
+            table[:, [schedule.POSITIONS + variable for variable in variables]] = rows[:, schedule.POSITIONS :]
+            if traces is not None:
+                last = backend.to_numpy(rows[:, schedule.ITERATIONS]).astype(int)
+                held = np.minimum(np.arange(traces.shape[1]), last[:, None])
+                histories.append(np.take_along_axis(backend.to_numpy(traces), held[..., None], 1))
+        if not histories:
+            return table, None
+        return table, np.concatenate([np.sum(histories, 0)[..., :1], np.max(histories, 0)[..., 1:]], -1)
+
+    def kinematics(self, rows: Array, with_jacobians: bool = False) -> tuple[Array, Array]:
+        """(B, tips, 7) poses and, on request, (B, tips, variables, 6) Jacobians."""
+        backend = select_backend(_WHERE_THE_INPUT_IS, rows)
+        poses = backend.empty(len(rows), len(self.tips), 7)
+        jacobians = backend.zeros(len(rows) * with_jacobians, len(self.tips), len(self.lower), 6)
+        geometry, structure = backend.asarray(self._tables[0]), backend.asarray(self._tables[1], "int32")
+        backend.for_each(forward_kernel, len(rows), backend.asarray(rows), geometry, structure, poses, jacobians)
+        return poses, jacobians

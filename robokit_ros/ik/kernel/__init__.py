@@ -1,0 +1,1 @@
+"""The IK solve as one kernel, and its launch."""

@@ -1,0 +1,226 @@
+"""What one lane does between attempts: claim a target, pick a seed, record a result.
+
+A target's attempts are dealt in turn to `racers` strands, each with its own row of results. The earliest
+attempt that succeeds wins, so the answer does not depend on how many strands race or which ends first. If
+none succeeds, the closest is polished in one more attempt. All of this is plain scalar code, run for one lane
+of a SIMD register or by one CUDA thread.
+"""
+
+import math
+from typing import NamedTuple
+
+from robokit_ros.ik.kernel.problem import GOAL_COLUMNS, ROTATION_WEIGHT, IKProblem, squared_errors
+from robokit_ros.lanes.jit import Array, Value, Vector, shared
+from robokit_ros.lanes.memory import atomic_add, atomic_max, atomic_read, number, read, single_lane, write
+from robokit_ros.lanes.primitives import any_of, clip, full_like, is_finite, rint, sqrt, where
+from robokit_ros.lie import se3
+from robokit_ros.lie.space import inner, subtract
+from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, INVALID_INPUT, MAX_ITERATIONS, NO_PROGRESS
+
+# A row of results: these columns, then the joint positions.
+STATUS, ITERATIONS, COST, GRADIENT_NORM, DAMPING = range(5)  # as in `State`
+POSITION_ERROR, ORIENTATION_ERROR, OUT_OF_REACH, ATTEMPT, INITIAL_COST, POSITIONS = range(5, 11)
+# A lane's notes: the same up to POSITIONS, then these.
+STRAND, ATTEMPT_LIMIT, PATIENCE, IS_NEW, NOTE_COUNT = range(POSITIONS, POSITIONS + 5)
+# The counters: these, then for racing the winning attempt and the ended strands of each target.
+NEXT_STRAND, INTERRUPTION, COUNTER_COUNT = 0, 16, 32  # on separate cache lines
+# A row of the joints table.
+SOLVE_LOWER, SOLVE_UPPER, LOWER, UPPER, PERIOD, MAX_STEP, IS_LENGTH, JOINT_COLUMNS = range(8)
+# The policy, which ends with the optimizer's settings.
+POSITION_TOLERANCE, ORIENTATION_TOLERANCE, ROUNDING, LEVER = range(4)
+DAMPING_PER_COST, SLOW_RATIO, SEED_PATIENCE, RESTART_PATIENCE, HEAD_START, KEEPS_ALL, SETTINGS = range(4, 11)
+
+_ATTEMPTS_BEYOND_REACH = 8  # enough to find the closest pose
+_JUDGED_WHEN_LATE = 1024  # targets whose seeds are still evaluated after an interruption
+
+
+class Job(NamedTuple):
+    targets: Array  # (B, tips, 7)
+    seeds: Array  # (B, dof), or one row for all
+    joints: Array
+    restarts: Array  # (attempts − 1, dof)
+    policy: Array
+    results: Array  # (B·racers, columns)
+    counters: Array
+    racers: int
+    keeps_all: bool  # the strands do not race: each one's result is wanted
+
+
+@shared
+def _seed(job: Job, target: int, i: int, like: Value) -> Value:
+    seed = full_like(like, job.seeds[target if len(job.seeds) > 1 else 0, i])
+    return where(is_finite(seed), clip(seed, job.joints[i, LOWER], job.joints[i, UPPER]), math.nan)
+
+
+@shared
+def _race_counter(target: int) -> int:
+    return COUNTER_COUNT + 2 * target
+
+
+@shared
+def is_beaten(job: Job, strand: int, attempt: int) -> bool:
+    """Whether an earlier attempt has succeeded. The counter holds its distance from the last attempt."""
+    lead = len(job.restarts) + 1 - attempt
+    return job.racers > 1 and atomic_read(job.counters, _race_counter(strand // job.racers)) > max(lead, 0)
+
+
+@shared
+def start_strand(job: Job, problem: IKProblem, notes: Vector, lane: int, strand: int) -> bool:
+    """Load a strand's target and first seed. False if there is nothing for it to try."""
+    target, like = strand // job.racers, notes[0]
+    lower, upper = single_lane(problem.lower, lane), single_lane(problem.upper, lane)
+    poison = swing = distance = full_like(like, 0.0)
+    for i in range(len(lower)):
+        seed = _seed(job, target, i, like)
+        lower[i] = clip(seed - job.joints[i, MAX_STEP], job.joints[i, SOLVE_LOWER], job.joints[i, SOLVE_UPPER])
+        upper[i] = clip(seed + job.joints[i, MAX_STEP], job.joints[i, SOLVE_LOWER], job.joints[i, SOLVE_UPPER])
+        poison += 0.0 * seed
+        swing += abs(seed)
+
+    notes[OUT_OF_REACH] = 0.0
+    inverse_targets = single_lane(problem.inverse_targets, lane)
+    for tip in range(len(problem.goals)):
+        write(inverse_targets, 7 * tip, read(job.targets, 7 * (target * len(problem.goals) + tip), se3.IDENTITY))
+        pose = read(inverse_targets, 7 * tip, se3.IDENTITY)
+        write(inverse_targets, 7 * tip, se3.inverse(se3.normalize(pose)))
+        squared_norm = inner(pose[3:6], pose[3:6]) + pose[6] * pose[6]
+        distance += abs(pose[0]) + abs(pose[1]) + abs(pose[2])
+        poison += where((squared_norm > 1e-12) & (squared_norm + distance < 1e12), 0.0, math.nan)
+        reach = read(problem.goals, GOAL_COLUMNS * tip + 6, (0, 0, 0, 0))
+        offset = subtract(pose[:3], reach[:3])
+        if any_of(sqrt(inner(offset, offset)) - job.policy[POSITION_TOLERANCE] > reach[3]):
+            notes[OUT_OF_REACH] = 1.0
+
+    # Success is claimed only by a margin that covers the rounding of this precision.
+    turning = (swing + 2.0 * full_like(like, len(problem.structure))) * job.policy[ROUNDING]
+    position = job.policy[POSITION_TOLERANCE] - turning * job.policy[LEVER] - 2.0 * distance * job.policy[ROUNDING]
+    orientation = job.policy[ORIENTATION_TOLERANCE] - turning
+    write(single_lane(problem.squared_tolerances, lane), 0, (position * abs(position), orientation * abs(orientation)))
+
+    attempt, limit = strand - target * job.racers, len(job.restarts) + 1
+    if any_of(notes[OUT_OF_REACH] > 0.0):
+        limit = min(limit, _ATTEMPTS_BEYOND_REACH)
+    notes[STRAND], notes[ATTEMPT], notes[ATTEMPT_LIMIT] = strand, attempt, limit
+    row = job.results[strand]
+    row[STATUS], row[COST], row[ATTEMPT] = NO_PROGRESS, math.inf, -1
+    is_valid = any_of(is_finite(poison))
+    if is_valid and not (target >= _JUDGED_WHEN_LATE and atomic_read(job.counters, INTERRUPTION)):
+        return _start_attempt(job, problem, notes, lane, attempt)
+    row[STATUS], row[ITERATIONS], row[OUT_OF_REACH] = NO_PROGRESS if is_valid else INVALID_INPUT, 0, 0
+    for column in (COST, GRADIENT_NORM, DAMPING, POSITION_ERROR, ORIENTATION_ERROR, INITIAL_COST):
+        row[column] = math.inf if is_valid else math.nan
+    for i in range(len(lower)):
+        row[POSITIONS + i] = number(_seed(job, target, i, like))
+    return False
+
+
+@shared
+def _start_attempt(job: Job, problem: IKProblem, notes: Vector, lane: int, attempt: int) -> bool:
+    strand = int(number(notes[STRAND]))
+    if attempt >= int(number(notes[ATTEMPT_LIMIT])) or is_beaten(job, strand, attempt):
+        return False
+    if attempt > 0 and atomic_read(job.counters, INTERRUPTION):
+        return False
+    positions = single_lane(problem.positions, lane)
+    for i in range(len(positions)):
+        if attempt == 0:
+            positions[i] = _seed(job, strand // job.racers, i, notes[0])
+        else:
+            positions[i] = job.restarts[attempt - 1, i]
+    notes[ATTEMPT], notes[IS_NEW] = attempt, 1.0
+    notes[PATIENCE] = job.policy[SEED_PATIENCE if attempt == 0 else RESTART_PATIENCE]
+    return True
+
+
+@shared
+def _nearest_turn(job: Job, strand: int, i: int, position: Value) -> Value:
+    """Of the turns within the limits, the one nearest the seed."""
+    _, _, lower, upper, period = read(job.joints, JOINT_COLUMNS * i, (0, 0, 0, 0, 0))
+    q = position + period * rint((_seed(job, strand // job.racers, i, position) - position) * (0.5 / math.pi))
+    return clip(where(q < lower, q + period, where(q > upper, q - period, q)), lower, upper)
+
+
+@shared
+def _record(job: Job, problem: IKProblem, notes: Vector, lane: int, strand: int) -> None:
+    row, positions = job.results[strand], single_lane(problem.positions, lane)
+    notes[POSITION_ERROR], notes[ORIENTATION_ERROR] = squared_errors(single_lane(problem.residual, lane))
+    turned, lever = full_like(notes[0], 0.0), full_like(notes[0], job.policy[LEVER])
+    for i in range(len(positions)):
+        q = _nearest_turn(job, strand, i, positions[i])
+        row[POSITIONS + i] = number(q)
+        turned += where(q == positions[i], 0.0, abs(q) + abs(q - positions[i]))
+        lever += job.joints[i, IS_LENGTH] * abs(q)
+
+    # Whole turns were added after the pose was judged, and a long slide magnifies their rounding.
+    angle = turned * job.policy[ROUNDING]
+    position_holds = sqrt(notes[POSITION_ERROR]) + angle * lever <= job.policy[POSITION_TOLERANCE]
+    orientation_holds = sqrt(notes[ORIENTATION_ERROR]) + angle * ROTATION_WEIGHT <= job.policy[ORIENTATION_TOLERANCE]
+    is_spoilt = (notes[STATUS] == CONVERGED_TOLERANCE) & ~(position_holds & orientation_holds)
+    notes[STATUS] = where(is_spoilt, NO_PROGRESS, notes[STATUS])
+    for column in range(ATTEMPT):
+        row[column] = number(notes[column])
+
+
+@shared
+def continue_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> bool:
+    """Record the attempt that has ended and start the next. False if the strand has no more to do."""
+    strand, attempt = int(number(notes[STRAND])), int(number(notes[ATTEMPT]))
+    if is_beaten(job, strand, attempt):
+        return False
+    solved = any_of(notes[STATUS] == CONVERGED_TOLERANCE)
+    # Every other kind of convergence is a local minimum, which in IK is a failure.
+    notes[STATUS] = where(notes[STATUS] < CONVERGED_TOLERANCE, NO_PROGRESS, notes[STATUS])
+    if attempt == 0:
+        job.results[strand, INITIAL_COST] = number(notes[INITIAL_COST])
+    is_polish = attempt > len(job.restarts)
+    if solved or is_polish or attempt < job.racers or any_of(notes[COST] < job.results[strand, COST]):
+        _record(job, problem, notes, lane, strand)
+        solved = any_of(notes[STATUS] == CONVERGED_TOLERANCE)
+        if not is_polish:
+            job.results[strand, ATTEMPT] = attempt
+    if solved and job.racers > 1 and not is_polish and not job.keeps_all:
+        atomic_max(job.counters, _race_counter(strand // job.racers), len(job.restarts) + 1 - attempt)
+    return not solved and _start_attempt(job, problem, notes, lane, attempt + job.racers)
+
+
+@shared
+def end_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> bool:
+    """The last strand of a target moves the best row to the first. True if it goes on to polish that."""
+    if job.keeps_all:
+        return False
+    target = int(number(notes[STRAND])) // job.racers
+    first, results = target * job.racers, job.results
+    is_polished = int(number(notes[ATTEMPT])) > len(job.restarts)
+    if job.racers > 1 and not is_polished:
+        if atomic_add(job.counters, _race_counter(target) + 1, 1) < job.racers - 1:
+            return False
+        best = first
+        for strand in range(first + 1, first + job.racers):
+            if _is_better(results[strand], results[best], notes[0]):
+                best = strand
+        for column in range(results.shape[1]):
+            if column != INITIAL_COST:
+                results[first, column] = results[best, column]
+
+    status = full_like(notes[0], results[first, STATUS])
+    if not any_of((status == NO_PROGRESS) | (status == MAX_ITERATIONS)):
+        return False
+    interruption = atomic_read(job.counters, INTERRUPTION)
+    if interruption:
+        results[first, STATUS] = interruption
+    if interruption or len(job.restarts) == 0 or is_polished:
+        return False
+    positions = single_lane(problem.positions, lane)
+    for i in range(len(positions)):
+        positions[i] = results[first, POSITIONS + i]
+    notes[STRAND], notes[ATTEMPT], notes[PATIENCE], notes[IS_NEW] = first, len(job.restarts) + 1, math.inf, 1.0
+    return True
+
+
+@shared
+def _is_better(row: Array, other: Array, like: Value) -> bool:
+    """A success beats a failure, the earlier success the later, and the closer failure the farther."""
+    cost = where(full_like(like, row[STATUS]) == CONVERGED_TOLERANCE, -1.0, row[COST])
+    other_cost = where(full_like(like, other[STATUS]) == CONVERGED_TOLERANCE, -1.0, other[COST])
+    is_tie = any_of(cost == other_cost) and 0 <= int(row[ATTEMPT]) < int(other[ATTEMPT])
+    return is_tie or any_of(cost < other_cost)

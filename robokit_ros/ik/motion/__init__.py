@@ -1,0 +1,1 @@
+"""Motion over time, built on IK."""

@@ -1,0 +1,1 @@
+"""Graphs that grow, and their journal on disk."""

@@ -1,0 +1,1 @@
+"""What a graph holds, and how a batch of graphs is numbered."""

@@ -1,0 +1,1 @@
+"""Solving when some edges are false."""

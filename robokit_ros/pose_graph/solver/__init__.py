@@ -1,0 +1,1 @@
+"""The sparse least-squares problem of a batch of graphs."""

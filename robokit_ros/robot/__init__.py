@@ -1,0 +1,1 @@
+"""A robot's model and kinematics. It knows no solver."""

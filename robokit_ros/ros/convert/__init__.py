@@ -1,0 +1,1 @@
+"""Codecs between messages and records, one module per family of messages."""

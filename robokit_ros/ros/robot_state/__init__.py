@@ -1,0 +1,1 @@
+"""Where the joints and frames are."""

@@ -1,0 +1,1 @@
+"""What carries any request: endpoints, queues, parameters and diagnostics."""
