@@ -25,7 +25,6 @@
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-numba</exec_depend>
-  <exec_depend>python3-transforms3d</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-click</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>

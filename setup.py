@@ -140,7 +140,6 @@ setup(
         "numpy>=1.26",
         "scipy>=1.11",
         "numba>=0.60",
-        "transforms3d>=0.4.2",
         "matplotlib",
         "click>=8",
         "tqdm",
@@ -163,6 +162,7 @@ setup(
     ],
     entry_points={
         "console_scripts": ["robokit-ros = robokit_ros.cli.main:main"],
+        "robokit_ros.arrays": ["torch = robokit_ros.backends.torch.arrays:TORCH"],
         "robokit_ros.backends": [
             "numpy = robokit_ros.backends.numpy:NumpyBackend",
             "torch = robokit_ros.backends.torch.backend:TorchBackend",

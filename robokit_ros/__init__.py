@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from robokit_ros.pose_graph.graph import PoseGraph
     from robokit_ros.pose_graph.live.graph import LiveGraph
     from robokit_ros.pose_graph.solve import optimize_graphs
-    from robokit_ros.problems.problem import Problem, Variable
+    from robokit_ros.problems.problem import Problem, Solution, Variable
     from robokit_ros.robot.model import Robot
 
 # Loaded on first use, so that `robokit-ros --help` does not wait for Numba.
@@ -22,7 +22,7 @@ _MODULES = {
     "ik.solver": ("IKSolver",),
     "ik.motion.tracker": ("Tracker",),
     "lie.groups": ("SE2", "SE3", "SO3"),
-    "problems.problem": ("Problem", "Variable"),
+    "problems.problem": ("Problem", "Solution", "Variable"),
     "optimizers.status": ("Status",),
     "pose_graph.graph": ("PoseGraph",),
     "pose_graph.live.graph": ("LiveGraph",),
@@ -42,6 +42,7 @@ __all__ = [
     "Problem",
     "RobokitError",
     "Robot",
+    "Solution",
     "Status",
     "Tracker",
     "Variable",

@@ -7,12 +7,12 @@ import numpy as np
 
 from robokit_ros.errors import InputError
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lanes.primitives import namespace
+from robokit_ros.lanes.libraries import library_of
 
 
 def on_host(values: Any) -> Any:
     """A tensor as an array, and anything else as it is."""
-    return values if namespace(values) is np else values.detach().cpu().numpy()
+    return library_of(values).to_host(values)
 
 
 def as_floats(values: Any, name: str) -> Array:

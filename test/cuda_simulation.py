@@ -76,7 +76,8 @@ def compile_to_ptx(what):
                 ptx, _ = cuda.compile_ptx(entry.py_func, (typeof(count), typeof(arrays)), cc=(major, minor))
                 assert f".target sm_{major}{minor}" in ptx and ".entry" in ptx
                 compiled[entry, major] = ptx
-        if what == "graphs":  # their later kernels are reached only with real numbers
+        is_per_item = entry.py_func.__code__.co_name == "for_each_entry"
+        if is_per_item:  # a graph's later kernels are reached only with real numbers
             cpu_kernels.for_each(entry.py_func.__globals__["kernel"], count, arrays, 1)
 
     use_cuda_path(launch, lanes=4)

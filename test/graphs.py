@@ -6,7 +6,7 @@ import gtsam
 import numpy as np
 
 from robokit_ros import PoseGraph
-from robokit_ros.pose_graph.model.edges import BETWEEN
+from robokit_ros.pose_graph.factors import BETWEEN
 
 DATASETS = Path(__file__).parents[2] / "shared" / "datasets"  # SE-Sync's and Kimera-RPGO's graphs, if at hand
 GTSAM_DATA = Path(gtsam.__file__).parent / "Data"

@@ -14,12 +14,43 @@ broken = "tiny_backend:Missing"
 """
 _MODULE = """
 import numpy as np
+from robokit_ros.backends import cpu_kernels
+from robokit_ros.backends.base import Backend
 from robokit_ros.backends.numpy import NumpyBackend
+from robokit_ros.linear.analysis import analyze
+from robokit_ros.linear.sparse_cholesky import SparseCholesky
 
 
-class Tiny(NumpyBackend):
+class Tiny(Backend):
+    xp, device, lane_capacity = np, "cpu", cpu_kernels.WIDTH
+
+    def asarray(self, values, dtype=None):
+        return np.require(values, dtype or float, "CW")
+
+    def to_numpy(self, array):
+        return array
+
+    def zeros(self, *shape, dtype=None):
+        return np.zeros(shape, dtype)
+
+    def empty(self, *shape):
+        return np.full(shape, np.nan)
+
+    def for_each(self, kernel, count, *arrays):
+        cpu_kernels.for_each(kernel, count, arrays, threads=1)
+
+    def run_lanes(self, kernel, lanes, rows, *arrays):
+        cpu_kernels.run_lanes(kernel, lanes, rows, arrays, threads=1)
+
     def sum_runs(self, values, starts):
         return np.array([values[first:end].sum() for first, end in zip(starts, starts[1:])])
+
+    def solve_dense(self, matrices, vectors):
+        values, axes = np.linalg.eigh(matrices)
+        return np.einsum("bij,bj,bkj,bk->bi", axes, 1 / np.where(values > 0, values, np.nan), axes, vectors)
+
+    def sparse_factors(self, pairs, elimination):
+        return lambda size: SparseCholesky(analyze(pairs, elimination), size, threads=1)
 
 
 class Raising(NumpyBackend):

@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.linalg import expm
+from scipy.spatial.transform import Rotation
 
 from robokit_ros import SE2, SE3, SO3, InputError
-from robokit_ros.lie.groups import from_euler
+from robokit_ros.lie.groups import from_euler, rotation_matrices
+from robokit_ros.lie.projection import nearest_quaternions
 
 groups = pytest.mark.parametrize("group", [SO3, SE2, SE3], ids=str)
 seeds = st.integers(0, 2**32)
@@ -83,3 +85,9 @@ def test_euler_angles_are_about_fixed_axes():
 def test_a_wrong_size_is_named():
     with pytest.raises(InputError, match="7 numbers"):
         SE3.log(np.zeros(6))
+
+
+def test_the_nearest_rotation_is_scipys():
+    matrices = np.random.default_rng(0).normal(size=(500, 3, 3))
+    expected = [Rotation.align_vectors(matrix.T, np.eye(3))[0].as_matrix() for matrix in matrices]
+    assert_allclose(rotation_matrices(nearest_quaternions(matrices, False)), expected, atol=1e-7)

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 
 from robokit_ros import SE3, Problem, Status, Variable
 from robokit_ros.examples.inputs import demo_arm
-from robokit_ros.ik.kernel.problem import ROTATION_WEIGHT
+from robokit_ros.ik.goals.pose import ROTATION_WEIGHT
+from robokit_ros.lanes.memory import workspace_rows
 from robokit_ros.optimizers import bfgs, lbfgs
 from robokit_ros.optimizers.options import SolverOptions
 from robokit_ros.optimizers.state import Settings, pack_settings
@@ -143,7 +144,9 @@ class Pair:
 def test_secant_equation_positive_definiteness_and_two_loop(seed, size, updates):
     random, options = np.random.default_rng(seed), SolverOptions(scaling="fixed", history_size=8)
     settings = Settings(*pack_settings(options)[: len(Settings._fields) - 1], ())
-    dense, limited = (m.create(np.zeros((m.memory_rows(size, 8), 1)), size, settings) for m in (bfgs, lbfgs))
+    dense, limited = (
+        m.create(np.zeros((workspace_rows(m.create, size, settings), 1)), size, settings) for m in (bfgs, lbfgs)
+    )
     everywhere = np.ones(1, bool)
     dense.forget(everywhere)
     for _ in range(updates):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from robokit_ros.cli.reference import reference_page
-from robokit_ros.lanes import jit
+from robokit_ros.lanes.fingerprint import imported_modules
 
 ROOT = Path(__file__).parents[1]
 # Each part may import only those before it.
@@ -59,6 +59,7 @@ def test_imports_point_one_way(layer):
                 assert rest[0] == layer or not {layer, rest[0]} <= TASKS, path
             assert package != "torch" or path.parent.name == "torch", path
             assert not ROS.fullmatch(package) or layer in ("ros", "examples"), path
+            assert not package.endswith("_msgs") or path.parent.name != "handlers", path
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_heavy_packages_load_only_when_used(code, absent):
 
 
 def test_the_kernel_cache_sees_callees_in_other_files():
-    reached = jit._imported_modules("robokit_ros.ik.kernel.loop")
+    reached = imported_modules("robokit_ros.ik.kernel.loop")
     assert {"robokit_ros.lie.so3", "robokit_ros.optimizers.line_search", "robokit_ros.lanes.simd"} <= reached
 
 

@@ -4,7 +4,6 @@ import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from types import ModuleType
 from typing import Any, Protocol
 
 from robokit_ros.backends.options import BackendOptions
@@ -27,7 +26,7 @@ class SparseFactor(Protocol):
 class Backend(ABC):
     """One instance serves every solve with the same backend options, from any thread."""
 
-    xp: ModuleType  # numpy or torch, whichever computes on this backend's arrays
+    xp: Any  # the module that computes on this backend's arrays
     device: str
     lane_capacity: int  # lanes that start at once at no extra cost; smaller batches race seeds across them
 
@@ -71,6 +70,10 @@ class Backend(ABC):
     @abstractmethod
     def sparse_factors(self, pairs: Array, elimination: Elimination) -> Callable[[int], SparseFactor]:
         """Finish the analysis of a structure, and return a maker of factors for it by block size."""
+
+    def add_at(self, target: Array, rows: Array, values: Array) -> None:
+        """target[rows] += values, in which a row may repeat."""
+        self.xp.add.at(target, rows, values)
 
     def autograd_jacobian(self, function: Callable[[Array], Array], at: Array) -> Array | None:
         """The (B, m, n) Jacobians of a row-wise map from (B, n) to (B, m), or None to use differences."""

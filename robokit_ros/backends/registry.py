@@ -5,13 +5,11 @@ import importlib.metadata
 import importlib.util
 from typing import Any
 
-import numpy as np
-
 from robokit_ros.backends.base import Backend
 from robokit_ros.backends.options import BackendOptions
 from robokit_ros.errors import BackendError, OptionError, RobokitError, unknown_name
+from robokit_ros.lanes.libraries import NUMPY, library_of
 from robokit_ros.lanes.preparation import prepare
-from robokit_ros.lanes.primitives import namespace
 
 ENTRY_POINT_GROUP = "robokit_ros.backends"
 _imported: set[str] = set()
@@ -23,12 +21,13 @@ def backend_names() -> list[str]:
 
 def select_backend(options: BackendOptions, sample: Any = None, suits_gpu: bool = False) -> Backend:
     """The backend for one solve. `sample` is one of its inputs; `suits_gpu` is the task's view of its size."""
-    name, device, is_tensor = options.backend, options.device, namespace(sample) is not np
+    name, device, library = options.backend, options.device, library_of(sample)
     if name == "auto":
-        needs_torch = is_tensor or device.startswith("cuda") or options.dtype == "float32"
-        name = "torch" if needs_torch or (suits_gpu and device == "auto" and _has_gpu()) else "numpy"
-    if device == "auto" and is_tensor:
-        device = str(sample.device)
+        needs_torch = device.startswith("cuda") or options.dtype == "float32"
+        prefers_torch = library is NUMPY and (needs_torch or (suits_gpu and device == "auto" and _has_gpu()))
+        name = "torch" if prefers_torch else library.backend
+    if device == "auto" and library is not NUMPY:
+        device = library.device(sample)
     return _load(name, device, options.dtype, options.threads)
 
 
@@ -69,6 +68,6 @@ def select_float64_backend(options: BackendOptions, sample: Any = None, suits_gp
     return select_backend(options, sample, suits_gpu)
 
 
-def eager_torch(beside: Backend) -> Backend:
-    """The torch backend on the same device, which is what `torch_cholesky` factors with."""
-    return _load("torch", beside.device, "float64", beside.threads)
+def dense_backend(linear_solver: str, beside: Backend) -> Backend:
+    """The backend that forms and factors dense matrices for this choice of solver, on the same device."""
+    return _load("torch", beside.device, "float64", beside.threads) if linear_solver == "torch_cholesky" else beside

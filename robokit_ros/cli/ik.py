@@ -43,7 +43,9 @@ def run_ik(
     check_plot_path(plot)
     robot = Robot.load(urdf)
     solver = IKSolver(robot, base or robot.root_of(tips[0]), tips, free_axes=free_axes, **options)
-    targets, seeds = read_targets(source, tips, solver.joint_names, needs_orientation=solver.core.weights[:, 3:].any())
+    targets, seeds = read_targets(
+        source, tips, solver.joint_names, needs_orientation=bool(solver.core.weights[:, 3:].any())
+    )
     with progress_line():
         result = solver.solve(targets, seeds)
     with replacing(output) if output else contextlib.nullcontext(sys.stdout) as file:

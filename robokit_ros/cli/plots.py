@@ -11,7 +11,7 @@ from robokit_ros.errors import InputError
 from robokit_ros.files import replacing
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.summary import Summary
-from robokit_ros.pose_graph.model.edges import BETWEEN
+from robokit_ros.pose_graph.factors.registry import IS_BINARY
 from robokit_ros.pose_graph.result import GraphResult
 
 _FORMATS = (".png", ".svg", ".pdf")
@@ -37,7 +37,7 @@ def _figure(path: Path, panels: int, title: str) -> Iterator[Any]:
 
 def plot_graph(path: Path, result: GraphResult, title: str) -> None:
     graph = result.graph
-    ends, is_between = graph.indexes(graph.edges.keys, str), graph.edges.kinds == BETWEEN
+    ends, is_between = graph.indexes(graph.edges.keys, str), IS_BINARY[graph.edges.kinds]
     with _figure(path, 3, title) as figure:
         for panel, (name, poses) in enumerate({"before": graph.poses, "after": result.poses}.items(), 1):
             axes = figure.add_subplot(

@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robokit_ros import SE3, Problem, Variable
+from robokit_ros import SE3, Problem, Solution, Variable
 from robokit_ros.lanes.jit import Array
-from robokit_ros.problems.problem import Solution
 
 
 def residual(T_hand_camera: Array, T_base_board: Array, T_base_hand: Array, T_camera_board: Array) -> Array:

@@ -9,15 +9,16 @@ from robokit_ros.backends.base import Backend
 from robokit_ros.backends.options import BackendOptions
 from robokit_ros.backends.registry import select_backend
 from robokit_ros.errors import InputError
-from robokit_ros.ik.kernel import schedule
+from robokit_ros.ik.kernel import tables
 from robokit_ros.ik.kernel.launcher import Launcher, Leash
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.inputs import on_host
 from robokit_ros.lanes.jit import Array
+from robokit_ros.lanes.libraries import library_of
 from robokit_ros.optimizers.driver import describe
 from robokit_ros.optimizers.watch import Watch
 from robokit_ros.robot.chains import Chains
-from robokit_ros.robot.kinematics import forward_kernel
+from robokit_ros.robot.forward import ForwardKinematics
 
 _GPU_BATCH = 2048  # targets from which `auto` prefers a GPU
 _MAX_PLANS = 32
@@ -43,14 +44,15 @@ class ChainSolver:
         self.sampled_ranges, self.middle = sampled, np.mean(sampled, axis=0)
         self.is_periodic = np.array([variable.is_periodic for variable in chains.variables.values()], bool)
         self.is_redundant = (self.lower < self.upper).sum() > weights.sum()
-        self._tables = chains.tables()
+        self._forward = ForwardKinematics(chains)
         self._plans: dict[Any, Plan] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_plans": {}}  # they hold compiled code and a device's memory
 
     def plan(self, changes: Mapping[str, Any], targets: Array, keeps_all: bool = False) -> Plan:
-        suits_gpu, device = len(targets) >= _GPU_BATCH, None if type(targets) is np.ndarray else targets.device
+        suits_gpu = len(targets) >= _GPU_BATCH
+        device = None if type(targets) is np.ndarray else (type(targets), library_of(targets).device(targets))
         key = (repr(changes) if changes else "", device, suits_gpu, keeps_all)
         plan = self._plans.get(key)
         if plan is None:
@@ -87,7 +89,7 @@ class ChainSolver:
                 table, traces = self._run_branches(plan, targets, seeds, watch, leash)
             if wants_numpy and backend.xp is not np:
                 table = backend.to_numpy(table).astype(float, copy=False)
-                positions = table[:, schedule.POSITIONS :]
+                positions = table[:, tables.POSITIONS :]
                 lower, upper = (self.lower, self.upper) if leash is None else (leash.lower, leash.upper)
                 np.clip(positions, lower, upper, out=positions)  # float32 may not hold a locked value
                 traces = on_host(traces) if traces is not None else None
@@ -97,20 +99,21 @@ class ChainSolver:
         self, plan: Plan, targets: Array, seeds: Array | None, watch: Watch | None, leash: Leash | None
     ) -> tuple[Array, Any]:
         """Branches that share no joint restart on their own, and their rows are merged."""
-        backend, table, histories = plan.backend, None, []
-        head, costs = slice(schedule.POSITIONS), [schedule.COST, schedule.INITIAL_COST]
+        backend, histories = plan.backend, []
+        rows_each = plan.options.max_attempts if plan.branches[0][2].keeps_all else 1
+        table = backend.zeros(len(targets) * rows_each, tables.POSITIONS + len(self.lower))
+        head, costs = slice(tables.POSITIONS), [tables.COST, tables.INITIAL_COST]
         for tips, variables, launcher in plan.branches:
             own_seeds = None if seeds is None else backend.asarray(seeds[:, variables])
             own_leash = None if leash is None else Leash._make(column[variables] for column in leash)
             rows, traces = launcher.launch(backend.asarray(targets[:, tips]), own_seeds, watch, own_leash)
-            table = backend.zeros(len(rows), schedule.POSITIONS + len(self.lower)) if table is None else table
             total_costs = table[:, costs] + rows[:, costs]
             # Every failure's status is above success's, so the worst of each column is its largest.
             table[:, head] = backend.xp.maximum(table[:, head], rows[:, head])
             table[:, costs] = total_costs
-            table[:, [schedule.POSITIONS + variable for variable in variables]] = rows[:, schedule.POSITIONS :]
+            table[:, [tables.POSITIONS + variable for variable in variables]] = rows[:, tables.POSITIONS :]
             if traces is not None:
-                last = backend.to_numpy(rows[:, schedule.ITERATIONS]).astype(int)
+                last = backend.to_numpy(rows[:, tables.ITERATIONS]).astype(int)
                 held = np.minimum(np.arange(traces.shape[1]), last[:, None])
                 histories.append(np.take_along_axis(backend.to_numpy(traces), held[..., None], 1))
         if not histories:
@@ -119,9 +122,4 @@ class ChainSolver:
 
     def kinematics(self, rows: Array, with_jacobians: bool = False) -> tuple[Array, Array]:
         """(B, tips, 7) poses and, on request, (B, tips, variables, 6) Jacobians."""
-        backend = select_backend(_WHERE_THE_INPUT_IS, rows)
-        poses = backend.empty(len(rows), len(self.tips), 7)
-        jacobians = backend.zeros(len(rows) * with_jacobians, len(self.tips), len(self.lower), 6)
-        geometry, structure = backend.asarray(self._tables[0]), backend.asarray(self._tables[1], "int32")
-        backend.for_each(forward_kernel, len(rows), backend.asarray(rows), geometry, structure, poses, jacobians)
-        return poses, jacobians
+        return self._forward(select_backend(_WHERE_THE_INPUT_IS, rows), rows, with_jacobians)

@@ -7,7 +7,7 @@ import numpy as np
 
 from robokit_ros.ik.chain_solver import ChainSolver
 from robokit_ros.ik.kernel.launcher import Leash
-from robokit_ros.ik.kernel.schedule import COST, INITIAL_COST, ORIENTATION_ERROR, POSITION_ERROR, POSITIONS, STATUS
+from robokit_ros.ik.kernel.tables import COST, INITIAL_COST, ORIENTATION_ERROR, POSITION_ERROR, POSITIONS, STATUS
 from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, NO_PROGRESS, Status
 from robokit_ros.optimizers.watch import Watch

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robokit_ros.ik.kernel import schedule
-from robokit_ros.ik.kernel.problem import ROTATION_WEIGHT
+from robokit_ros.ik.goals.pose import ROTATION_WEIGHT
+from robokit_ros.ik.kernel import tables
 from robokit_ros.inputs import on_host
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import namespace
@@ -30,50 +30,67 @@ class IKResult:
     """
 
     joint_names: tuple[str, ...]
-    table: Array  # the columns of `schedule`
+    table: Array  # the columns of `kernel.tables`
     solve_time: float
     description: dict[str, str]
-    solver: Any  # for the fields that need the robot; a client fills those in from the node's reply instead
+    solver: Any  # for the fields that need the robot; None in a result from a node, which comes with those
     traces: Any = None
-    base_poses: Array = None  # with a free base: (B, 7), or (B, 3) if it is planar
+    base_poses: Array | None = None  # with a free base: (B, 7), or (B, 3) if it is planar
+
+    @classmethod
+    def from_fields(
+        cls, joint_names: Sequence[str], summary: Summary, positions: Array, out_of_reach: Array, **others: Any
+    ) -> "IKResult":
+        """A result that was solved elsewhere. `others` are the fields that are otherwise worked out when asked for."""
+        table = np.full((*positions.shape[:-1], tables.POSITIONS + positions.shape[-1]), -1.0)
+        table[..., tables.STATUS], table[..., tables.OUT_OF_REACH] = summary.status, out_of_reach
+        table[..., tables.POSITIONS :] = positions
+        result = cls(tuple(joint_names), table, summary.solve_time, {}, None)
+        vars(result).update(others, summary=summary)
+        return result
 
     def flat(self) -> "IKResult":
         """The same rows along one axis."""
         if self.table.ndim == 2:
             return self
         base_poses = None if self.base_poses is None else self.base_poses.reshape(-1, self.base_poses.shape[-1])
-        return dataclasses.replace(self, table=self.table.reshape(-1, self.table.shape[-1]), base_poses=base_poses)
+        flat = dataclasses.replace(self, table=self.table.reshape(-1, self.table.shape[-1]), base_poses=base_poses)
+        for name in vars(self).keys() - vars(flat).keys():  # those that have been worked out
+            value = getattr(self, name)
+            is_rows = hasattr(value, "shape")
+            setattr(flat, name, value.reshape(-1, *value.shape[2:]) if is_rows else value and value.reshaped((-1,)))
+        return flat
 
     @property
     def positions(self) -> Array:
         """(B, dof), in the order of `joint_names`, always within the limits."""
-        return self.table[..., schedule.POSITIONS :]
+        return self.table[..., tables.POSITIONS :]
 
     @property
     def success(self) -> Array:
         """(B,) whether forward kinematics of `positions` is within the tolerances."""
-        return self.table[..., schedule.STATUS] == (_SOLVED if type(self.table) is np.ndarray else CONVERGED_TOLERANCE)
+        return self.table[..., tables.STATUS] == (_SOLVED if type(self.table) is np.ndarray else CONVERGED_TOLERANCE)
 
-    @property
+    @functools.cached_property
     def position_error(self) -> Array:
         """(B,) metres, of the worst tip."""
-        return self.table[..., schedule.POSITION_ERROR] ** 0.5
+        return self.table[..., tables.POSITION_ERROR] ** 0.5
 
-    @property
+    @functools.cached_property
     def orientation_error(self) -> Array:
         """(B,) radians, of the worst tip."""
-        sine = self.table[..., schedule.ORIENTATION_ERROR] ** 0.5 / (2.0 * ROTATION_WEIGHT)
+        sine = self.table[..., tables.ORIENTATION_ERROR] ** 0.5 / (2.0 * ROTATION_WEIGHT)
         return 2.0 * namespace(sine).arcsin(sine.clip(max=1.0))
 
     @property
     def out_of_reach(self) -> Array:
         """(B,) whether the target is provably farther away than the links are long."""
-        return self.table[..., schedule.OUT_OF_REACH] > 0
+        return self.table[..., tables.OUT_OF_REACH] > 0
 
     @property
     def attempt(self) -> Array:
-        """(B,) which seed led to the result; 0 is the caller's."""
-        return on_host(self.table[..., schedule.ATTEMPT]).astype(np.int64)
+        """(B,) which seed led to the result; 0 is the caller's. A node does not tell, and gives −1."""
+        return on_host(self.table[..., tables.ATTEMPT]).astype(np.int64)
 
     @functools.cached_property
     def at_limit(self) -> Array:
@@ -107,14 +124,14 @@ class IKResult:
     @functools.cached_property
     def summary(self) -> Summary:
         """In NumPy arrays. Iterations and trace are those of the descent that gave the result."""
-        table = on_host(self.table[..., : schedule.POSITIONS]).astype(float, copy=False)
-        iterations = table[..., schedule.ITERATIONS].astype(np.int64)
+        table = on_host(self.table[..., : tables.POSITIONS]).astype(float, copy=False)
+        iterations = table[..., tables.ITERATIONS].astype(np.int64)
         trace = None
         if self.traces is not None:
             trace = [on_host(rows[: count + 1]) for rows, count in zip(self.traces, iterations, strict=True)]
-        columns = (schedule.INITIAL_COST, schedule.COST, schedule.GRADIENT_NORM, schedule.DAMPING)
+        columns = (tables.INITIAL_COST, tables.COST, tables.GRADIENT_NORM, tables.DAMPING)
         initial_cost, final_cost, gradient_norm, damping = (table[..., column] for column in columns)
-        status = table[..., schedule.STATUS].astype(np.uint8)
+        status = table[..., tables.STATUS].astype(np.uint8)
         return Summary(
             status,
             iterations,

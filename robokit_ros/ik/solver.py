@@ -12,13 +12,13 @@ from robokit_ros.errors import InputError
 from robokit_ros.ik.chain_solver import ChainSolver
 from robokit_ros.ik.free_base import FreeBase
 from robokit_ros.ik.goals.arguments import FreeAxes, axis_weights, shaped_targets, tool_points
-from robokit_ros.ik.kernel.schedule import POSITIONS
+from robokit_ros.ik.kernel.tables import POSITIONS
 from robokit_ros.ik.modes import Search
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.ik.result import IKResult
 from robokit_ros.inputs import as_floats, on_host
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lanes.primitives import namespace
+from robokit_ros.lanes.libraries import is_tensor, library_of
 from robokit_ros.lie.groups import SE3
 from robokit_ros.optimizers.watch import Watch
 from robokit_ros.options import Spec
@@ -147,7 +147,7 @@ class IKSolver:
                 if missing := [joint for joint in self.joint_names if joint not in values]:
                     raise InputError(f"{name} lacks joint {', '.join(map(repr, missing))}")
                 values = as_floats([on_host(values[joint]) for joint in self.joint_names], name).T
-            elif namespace(values) is np:
+            elif not is_tensor(values):
                 values = as_floats(values, name)
         rows, dof = values[None] if values.ndim == 1 else values, len(self.joint_names)
         if rows.ndim != 2 or rows.shape[1] != dof or (count is not None and len(rows) not in (1, count)):
@@ -204,10 +204,11 @@ class IKSolver:
             offsets = slice(POSITIONS, POSITIONS + self._joints.start)
             base_poses = self.free_base.poses(frames if table.ndim == 2 else frames[:, None], table[..., offsets])
             table = np.delete(table, offsets, axis=-1)
-        if namespace(given) is not np:
-            table, base_poses = (
-                a if a is None else namespace(given).as_tensor(a, device=given.device) for a in (table, base_poses)
-            )
+        library = library_of(given)
+        table, base_poses = (
+            library.converted(table, given),
+            None if base_poses is None else library.converted(base_poses, given),
+        )
         return IKResult(
             self.joint_names, table, time.perf_counter() - started, plan.description, self, None, base_poses
         )

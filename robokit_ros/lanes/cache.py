@@ -40,5 +40,6 @@ class _CheckedFiles:
 
 def use_checked_files(dispatcher: Any) -> None:
     """The function's name must change with its source: nothing else marks a file as stale."""
-    if cache := vars(dispatcher).get("_cache"):  # Numba's simulators have none
+    cache: Any = vars(dispatcher).get("_cache")  # Numba's simulators have none
+    if hasattr(cache, "_cache_file"):
         cache._cache_file = _CheckedFiles(cache.cache_path, cache._impl.filename_base)

@@ -1,31 +1,28 @@
 """Decorators that hand functions to Numba."""
 
 import functools
-import hashlib
-import re
-import sys
 import types
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from numba.extending import overload, register_jitable
+from numpy.typing import NDArray
 
 from robokit_ros.lanes.cache import use_checked_files
+from robokit_ros.lanes.fingerprint import fingerprint
 from robokit_ros.lanes.preparation import prepare
 
 Value: TypeAlias = Any  # one number per problem
 Mask: TypeAlias = Any  # one truth value per problem
 Vector: TypeAlias = Any  # n numbers per problem: an (n, B) array, or a `LaneArray` in a kernel
-Array: TypeAlias = Any  # a NumPy array or a torch tensor; inside a kernel, a Numba array
+Array: TypeAlias = NDArray[Any]  # a backend's tensors are used only where they behave like these
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Shared code allocates nothing, so it can skip reference counting, whose atomics would dominate it.
 _INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy", "fastmath": {"contract"}}
-_PACKAGE_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (robokit_ros[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_UNCACHED = "_uncached"
 
 
 def shared(function: F) -> F:
@@ -73,7 +70,7 @@ def compiled(function: F) -> F:
 
 def for_cpu(function: F, allocates: bool = True) -> F:
     """Unless it allocates, its arguments need no reference counts, which makes a call cheaper."""
-    dispatcher = numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=allocates)(function)
+    dispatcher = numba.njit(nogil=True, cache=is_cacheable(function), error_model="numpy", _nrt=allocates)(function)
     if dispatcher is not function:  # which it is with NUMBA_DISABLE_JIT
         use_checked_files(dispatcher)
         dispatcher.compile = functools.partial(_compile, dispatcher)
@@ -97,32 +94,11 @@ def specialized(template: F, kernel: Callable[..., Any]) -> F:
 
 
 def _fingerprinted(entry: F, source: Callable[..., Any]) -> F:
-    """Name `entry` after all the code that it and `source` can reach.
-
-    Numba names cache files after the function and misses changes to callees in other files.
-    """
-    digest = hashlib.sha256()
-    for module in sorted(_imported_modules(source.__module__) | _imported_modules(entry.__module__)):
-        digest.update(_source_text(module).encode())
-    for cell in source.__closure__ or ():  # tells apart the variants that one factory makes
-        digest.update(str(getattr(cell.cell_contents, "__name__", cell.cell_contents)).encode())
-    entry.__qualname__ = f"{source.__name__}_{digest.hexdigest()[:16]}"
+    """Numba names cache files after the function."""
+    digest = fingerprint(source, entry)
+    entry.__qualname__ = f"{source.__name__}_{digest or f'{id(source)}{_UNCACHED}'}"
     return entry
 
 
-@functools.cache
-def _source_text(module: str) -> str:
-    path = _PACKAGE_ROOT.joinpath(*module.split(".")).with_suffix(".py")
-    if not module.startswith("robokit_ros"):
-        path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    return path.read_text(encoding="utf-8") if path.is_file() else ""
-
-
-@functools.cache
-def _imported_modules(module: str) -> frozenset[str]:
-    found = {module}
-    for origin, names in _IMPORT.findall(_source_text(module)):
-        is_package = not _source_text(origin)
-        for imported in [f"{origin}.{name}" for name in re.findall(r"\w+", names)] if is_package else [origin]:
-            found |= _imported_modules(imported)
-    return frozenset(found)
+def is_cacheable(entry: Callable[..., Any]) -> bool:
+    return not entry.__qualname__.endswith(_UNCACHED)

@@ -5,15 +5,17 @@ The Python bodies serve Numba's CUDA simulator, where a lane array is one thread
 
 import operator
 import threading
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from robokit_ros.lanes.jit import Array, Vector
-from robokit_ros.lanes.simd import Lanes, builtin, is_cuda, spread
+from robokit_ros.lanes.jit import Array, Vector, shared
+from robokit_ros.lanes.simd import Lanes, builtin, integer_arguments, is_cuda, spread
 
 _INDEX = types.Integer
 _simulator_lock = threading.Lock()
@@ -35,11 +37,6 @@ class _Model(models.StructModel):
     def __init__(self, manager: Any, array: LaneArray) -> None:
         members = [("data", types.CPointer(array.lanes.dtype)), ("length", types.intp), ("columns", types.intp)]
         super().__init__(manager, array, members[: 1 + array.ndim])
-
-
-def _integers(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    pairs = zip(values, signature.args, strict=True)
-    return [context.cast(builder, value, kind, types.intp) for value, kind in pairs if isinstance(kind, _INDEX)]
 
 
 def _item(builder: Any, kind: LaneArray, array: Any, index: Any) -> Any:
@@ -69,7 +66,7 @@ def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @builtin(operator.getitem, lambda a, _: a.lanes if a.ndim == 1 else a.with_ndim(1), (LaneArray, _INDEX))
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    kind, (index,) = signature.args[0], _integers(context, builder, signature, values)
+    kind, (index,) = signature.args[0], integer_arguments(context, builder, signature, values)
     if kind.ndim == 1:
         pointer = _lanes_pointer(context, builder, kind, values[0], index)
         return builder.load(pointer, align=kind.lanes.dtype.bitwidth // 8)
@@ -80,7 +77,7 @@ def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @builtin(operator.setitem, lambda *_: types.none, (LaneArray, _INDEX, Lanes), (LaneArray, _INDEX, types.Number))
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    kind, index = signature.args[0], _integers(context, builder, signature, values)[0]
+    kind, index = signature.args[0], integer_arguments(context, builder, signature, values)[0]
     value = spread(context, builder, values[2], signature.args[2], kind.lanes)
     pointer = _lanes_pointer(context, builder, kind, values[0], index)
     builder.store(value, pointer, align=kind.lanes.dtype.bitwidth // 8)
@@ -97,7 +94,7 @@ def take_matrix(space: Vector, rows: int, columns: int) -> tuple[Vector, Vector]
 
 
 def _emit_take(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    shape = _integers(context, builder, signature, values)
+    shape = integer_arguments(context, builder, signature, values)
     size = shape[0] if len(shape) == 1 else builder.mul(*shape)
     front = [builder.extract_value(values[0], 0), *shape]
     rest = [_item(builder, signature.args[0], values[0], size), builder.sub(builder.extract_value(values[0], 1), size)]
@@ -107,6 +104,24 @@ def _emit_take(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 builtin(take_vector, lambda a, _: types.UniTuple(a, 2), (LaneArray, _INDEX))(_emit_take)
 builtin(take_matrix, lambda a, *_: types.Tuple([a.with_ndim(2), a]), (LaneArray, _INDEX, _INDEX))(_emit_take)
+
+
+class _Ruler:
+    """Stands for a workspace, and counts what is taken from it."""
+
+    shape, taken = (0, 0), 0
+
+    def __getitem__(self, part: slice) -> Any:
+        if part.start is not None:
+            return self
+        self.taken += part.stop
+        return np.empty((part.stop, 0))
+
+
+def workspace_rows(create: Callable[..., Any], *arguments: Any) -> int:
+    """How many rows `create(workspace, *arguments)` takes, so that a layout is written only once."""
+    create(ruler := _Ruler(), *arguments)
+    return ruler.taken
 
 
 def lane_count(vector: Vector) -> int:
@@ -125,7 +140,7 @@ def single_lane(vector: Vector, lane: int) -> Vector:
 
 @builtin(single_lane, lambda a, _: LaneArray(Lanes(a.lanes.dtype, 1), a.stride, 1), (LaneArray, _INDEX))
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    start = builder.gep(builder.extract_value(values[0], 0), _integers(context, builder, signature, values))
+    start = builder.gep(builder.extract_value(values[0], 0), integer_arguments(context, builder, signature, values))
     return builder.insert_value(values[0], start, 0)
 
 
@@ -150,12 +165,46 @@ def write(array: Array, offset: int, values: tuple[Any, ...]) -> None:
         flat[offset + i] = value
 
 
+@shared
+def read_row(table: Array, row: int, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    """For a table whose rows are as long as `shape`."""
+    return read(table, row * len(shape), shape)
+
+
+@shared
+def write_row(table: Array, row: int, values: tuple[Any, ...]) -> None:
+    write(table, row * len(values), values)
+
+
+def shape_of(row_type: Any) -> tuple[int, ...]:
+    """For reading a NamedTuple of numbers."""
+    return (0,) * len(row_type._fields)
+
+
+@shared
+def load_lanes(vector: Vector, table: Array, first: int) -> None:
+    """Give each lane a row of a 2D table, from `first` on. Past its end, the last row repeats."""
+    for lane in range(lane_count(vector)):
+        own, row = single_lane(vector, lane), min(first + lane, len(table) - 1)
+        for i in range(len(vector)):
+            own[i] = table[row, i]
+
+
+@shared
+def store_lanes(table: Array, first: int, column: int, vector: Vector) -> None:
+    """Write each lane to a row of a 2D table, from `first` and `column` on."""
+    for lane in range(min(lane_count(vector), len(table) - first)):
+        own = single_lane(vector, lane)
+        for i in range(len(vector)):
+            table[first + lane, column + i] = number(own[i])
+
+
 def _element_type(array: Any) -> Any:
     return array.lanes if isinstance(array, LaneArray) else array.dtype
 
 
 def _run_of_pointers(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    kind, (offset,) = signature.args[0], _integers(context, builder, signature, values)
+    kind, (offset,) = signature.args[0], integer_arguments(context, builder, signature, values)
     indexes = [builder.add(offset, offset.type(i)) for i in range(len(signature.args[2]))]
     if isinstance(kind, LaneArray):
         return [_lanes_pointer(context, builder, kind, values[0], index) for index in indexes]
@@ -211,7 +260,7 @@ def atomic_read(counters: Array, index: int) -> int:
 
 def _counter(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    return builder.gep(data, _integers(context, builder, signature, values)[:1])
+    return builder.gep(data, integer_arguments(context, builder, signature, values)[:1])
 
 
 def _cuda_fence(builder: Any) -> None:

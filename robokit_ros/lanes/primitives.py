@@ -1,29 +1,24 @@
 """Operations on one number per problem: a Python body for arrays and tensors, and a compiled one."""
 
+import itertools
 import math
-import sys
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
 from robokit_ros.lanes.jit import Mask, Value, compiled_as, shared
-from robokit_ros.lanes.simd import LaneMask, Lanes, builtin, call_math, spread, widest
+from robokit_ros.lanes.libraries import library_of
+from robokit_ros.lanes.simd import LaneMask, Lanes, builtin, call_libm, call_math, spread, widest
 
 _NUMBER = (Lanes, types.Number)
 _DEVICE_CHECK_PERIOD = 4
 
 
 def namespace(*values: Any) -> Any:
-    """The module, NumPy or torch, that computes on these values."""
-    torch = sys.modules.get("torch")
-    if torch is not None:
-        for value in values:
-            if isinstance(value, torch.Tensor):
-                return torch
-    return np
+    """The module, such as NumPy, that computes on these values."""
+    return library_of(*values).xp
 
 
 def where(mask: Mask, if_true: Value, if_false: Value) -> Value:
@@ -67,13 +62,40 @@ def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return call_math(builder, "rint", values[0])
 
 
+def exp(x: Value) -> Value:
+    return namespace(x).exp(x)
+
+
+def log1p(x: Value) -> Value:
+    return namespace(x).log1p(x)
+
+
 def atan2(y: Value, x: Value) -> Value:
     return namespace(y, x).arctan2(y, x)
 
 
-@compiled_as(atan2)
-def _(y: Value, x: Value) -> Value:
-    return math.atan2(y, x)
+def _define_from_libm(function: Any, arity: int) -> None:
+    @builtin(function, widest, *itertools.product(_NUMBER, repeat=arity))
+    def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kinds, result = signature.args, signature.return_type
+        operands = [spread(context, builder, value, kind, result) for value, kind in zip(values, kinds, strict=True)]
+        return call_libm(builder, function.__name__, *operands)
+
+
+_define_from_libm(exp, 1)
+_define_from_libm(log1p, 1)
+_define_from_libm(atan2, 2)
+
+
+@shared
+def minimum(a: Value, b: Value) -> Value:
+    """NaN if either is. Python's `min` works on lanes too, but not on arrays."""
+    return where((a < b) | (a != a), a, b)
+
+
+@shared
+def maximum(a: Value, b: Value) -> Value:
+    return where((a > b) | (a != a), a, b)
 
 
 def sincos(angle: Value) -> tuple[Value, Value]:
@@ -114,12 +136,12 @@ def is_finite(x: Value) -> Mask:
 
 def any_of(mask: Mask) -> bool:
     """Whether work for these problems may be needed. Asking a GPU would stall it, so there it always is."""
-    return mask if type(mask) is bool else getattr(mask, "is_cuda", False) or bool(mask.any())
+    return mask if type(mask) is bool else library_of(mask).stalls_on_read(mask) or bool(mask.any())
 
 
 def any_left(mask: Mask, passes: int) -> bool:
     """Whether a loop must go on. On a GPU this is the one periodic synchronization."""
-    if getattr(mask, "is_cuda", False) and passes % _DEVICE_CHECK_PERIOD != _DEVICE_CHECK_PERIOD - 1:
+    if library_of(mask).stalls_on_read(mask) and passes % _DEVICE_CHECK_PERIOD != _DEVICE_CHECK_PERIOD - 1:
         return True
     return bool(mask.any())
 
@@ -133,6 +155,16 @@ def lane_bits(mask: Mask) -> int:
 def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     packed = builder.bitcast(values[0], ir.IntType(getattr(values[0].type, "count", 1)))
     return builder.zext(packed, cgutils.intp_t)
+
+
+@shared
+def has_bit(bits: int, lane: int) -> bool:
+    return bits >> lane & 1 == 1
+
+
+@shared
+def with_bit(bits: int, lane: int, is_set: bool) -> int:
+    return bits | 1 << lane if is_set else bits & ~(1 << lane)
 
 
 @compiled_as(any_of)

@@ -5,7 +5,7 @@ precision, so a Python literal never turns float32 arithmetic into float64.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -72,6 +72,11 @@ def widest(*operands: Any) -> Any:
     return next((operand for operand in operands if isinstance(operand, Lanes)), types.float64)
 
 
+def integer_arguments(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    pairs = zip(values, signature.args, strict=True)
+    return [context.cast(builder, value, kind, types.intp) for value, kind in pairs if isinstance(kind, types.Integer)]
+
+
 def spread(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
     """Convert `value` to the type `target`, copying a plain number into every lane."""
     if source == target:
@@ -89,15 +94,32 @@ def is_cuda(builder: Any) -> bool:
     return "nvptx" in builder.module.triple
 
 
-def call_math(builder: Any, name: str, value: Any) -> Any:
-    kind = value.type
-    if is_cuda(builder):  # NVVM lacks most of LLVM's mathematical intrinsics
-        symbol = f"__nv_{name}f" if kind == ir.FloatType() else f"__nv_{name}"
-    elif isinstance(kind, ir.VectorType):
-        symbol = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
-    else:
-        symbol = f"llvm.{name}.{kind.intrinsic_name}"
-    return builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), symbol), [value])
+def _call(builder: Any, symbol: str, operands: Sequence[Any]) -> Any:
+    signature = ir.FunctionType(operands[0].type, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, symbol), operands)
+
+
+def call_libm(builder: Any, name: str, *operands: Any) -> Any:
+    """For functions with no SIMD form, so it is called for one lane after another."""
+    kind = operands[0].type
+    if not isinstance(kind, ir.VectorType):
+        prefix, suffix = "__nv_" if is_cuda(builder) else "", "f" if kind == ir.FloatType() else ""
+        return _call(builder, prefix + name + suffix, operands)
+    result = kind(ir.Undefined)
+    for lane in map(cgutils.int32_t, range(kind.count)):
+        item = call_libm(builder, name, *(builder.extract_element(operand, lane) for operand in operands))
+        result = builder.insert_element(result, item, lane)
+    return result
+
+
+def call_math(builder: Any, name: str, *operands: Any) -> Any:
+    """One of LLVM's mathematical intrinsics, most of which NVVM lacks."""
+    kind = operands[0].type
+    if is_cuda(builder):
+        return call_libm(builder, name, *operands)
+    if isinstance(kind, ir.VectorType):
+        return _call(builder, f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", operands)
+    return _call(builder, f"llvm.{name}.{kind.intrinsic_name}", operands)
 
 
 def _define_binary(function: Any, emit: Emitter, is_comparison: bool = False) -> None:
@@ -119,6 +141,11 @@ def _comparison(symbol: str) -> Emitter:
     return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
 
 
+def _extreme(symbol: str) -> Emitter:
+    """As in Python, the first operand stays unless the second beats it."""
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, b, a), b, a)
+
+
 def _define_unary(function: Any, operand: type, emit: Emitter) -> None:
     builtin(function, lambda same: same, (operand,))(lambda _, builder, __, values: emit(builder, *values))
 
@@ -128,6 +155,10 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
     _define_binary(getattr(operator, f"i{_name}"), _arithmetic(_instruction))
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _define_binary(getattr(operator, _name), _comparison(_symbol), is_comparison=True)
+_define_binary(operator.ne, lambda builder, a, b: builder.fcmp_unordered("!=", a, b), is_comparison=True)
+_define_binary(operator.pow, lambda builder, a, b: call_math(builder, "pow", a, b))  # LLVM makes a square a product
+_define_binary(min, _extreme("<"))
+_define_binary(max, _extreme(">"))
 _define_unary(operator.neg, Lanes, lambda builder, value: builder.fsub(_negative_zero(value.type), value))
 _define_unary(abs, Lanes, lambda builder, value: call_math(builder, "fabs", value))
 _define_unary(operator.invert, LaneMask, lambda builder, value: builder.not_(value))

@@ -8,7 +8,7 @@ import numpy as np
 
 from robokit_ros.errors import InputError
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lanes.primitives import namespace
+from robokit_ros.lanes.libraries import is_tensor, library_of
 from robokit_ros.lie import se2, se3, so3
 
 
@@ -78,18 +78,14 @@ class Group:
         return self._call(row_times, (np.eye(self.tangent_size), self.tangent_size), (at[..., None, :], size))
 
     def _call(self, formula: Callable[..., Any], *operands: tuple[Array, int]) -> Array:
-        xp = namespace(*(array for array, _ in operands))
-        if xp is np:
-            arrays = [np.asarray(array, float) for array, _ in operands]
-        else:
-            like = next(array for array, _ in operands if xp.is_tensor(array))
-            arrays = [xp.as_tensor(array, dtype=like.dtype, device=like.device) for array, _ in operands]
+        like = next((array for array, _ in operands if is_tensor(array)), None)
+        library = library_of(like)
+        arrays = [library.converted(array, like, as_float=True) for array, _ in operands]
         for array, (_, size) in zip(arrays, operands, strict=True):
             if array.shape[-1:] != (size,):
                 raise InputError(f"{self.name} needs {size} numbers on the last axis, got shape {tuple(array.shape)}")
         results = formula(*(tuple(array[..., i] for i in range(array.shape[-1])) for array in arrays))
-        broadcast = np.broadcast_arrays if xp is np else xp.broadcast_tensors
-        return xp.stack(broadcast(*results), -1)
+        return library.xp.stack(library.broadcast(*results), -1)
 
 
 SO3 = Group("SO3", so3, point_size=3)
@@ -108,5 +104,15 @@ def spatial(poses: Array) -> Array:
 
 def from_euler(angles: Array) -> Array:
     """Quaternions from NumPy roll, pitch and yaw about fixed axes."""
-    roll, pitch, yaw = (SO3.exp(angles[..., axis, None] * np.eye(3)[axis]) for axis in range(3))
-    return SO3.compose(yaw, SO3.compose(pitch, roll))
+    return np.stack(so3.from_euler(*np.moveaxis(angles, -1, 0)), -1)
+
+
+def rotation_matrices(quaternions: Array) -> Array:
+    """(N, 3, 3) from NumPy unit quaternions."""
+    return np.ascontiguousarray(np.array(so3.matrix(tuple(quaternions.T))).transpose(2, 0, 1))
+
+
+def rotations_and_positions(poses: Array) -> tuple[Array, Array]:
+    """(N, 3, 3) and (N, 3) from NumPy poses, planar ones too."""
+    poses = spatial(poses)
+    return rotation_matrices(SO3.normalize(poses[:, 3:])), poses[:, :3].copy()

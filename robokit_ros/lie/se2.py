@@ -49,6 +49,11 @@ def apply(pose: Numbers, point: Numbers) -> Numbers:
 
 
 @shared
+def negate(tangent: Numbers) -> Numbers:
+    return (-tangent[0], -tangent[1], -tangent[2])
+
+
+@shared
 def exp(tangent: Numbers) -> Numbers:
     x, y, angle = tangent
     sinc, cosine, _ = exp_coefficients(angle * angle)

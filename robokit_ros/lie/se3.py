@@ -38,6 +38,11 @@ def apply(pose: Numbers, point: Numbers) -> Numbers:
 
 
 @shared
+def negate(tangent: Numbers) -> Numbers:
+    return scale(-1.0, tangent[:3]) + scale(-1.0, tangent[3:])
+
+
+@shared
 def exp(tangent: Numbers) -> Numbers:
     linear, angular = tangent[:3], tangent[3:]
     sinc, _, cubic = exp_coefficients(inner(angular, angular))

@@ -1,7 +1,7 @@
 """Rotations as unit quaternions `x y z w`, with rotation vectors as tangents."""
 
-from robokit_ros.lanes.jit import shared
-from robokit_ros.lanes.primitives import any_of, atan2, sqrt, where
+from robokit_ros.lanes.jit import Value, shared
+from robokit_ros.lanes.primitives import any_of, atan2, sincos, sqrt, where
 from robokit_ros.lie.coefficients import exp_coefficients, log_coefficients
 from robokit_ros.lie.space import Matrix, Numbers, build_matrix, cross, inner, row_times, scale
 
@@ -51,6 +51,13 @@ def apply(q: Numbers, point: Numbers) -> Numbers:
 def matrix(q: Numbers) -> Matrix:
     axis = (q[0], q[1], q[2])
     return build_matrix(2.0 * q[3] * q[3] - 1.0, scale(2.0 * q[3], axis), axis, axis)
+
+
+@shared
+def from_euler(roll: Value, pitch: Value, yaw: Value) -> Numbers:
+    """About the fixed axes x, y and z, in that order."""
+    (sx, cx), (sy, cy), (sz, cz) = sincos(0.5 * roll), sincos(0.5 * pitch), sincos(0.5 * yaw)
+    return compose((0.0, 0.0, sz, cz), compose((0.0, sy, 0.0, cy), (sx, 0.0, 0.0, cx)))
 
 
 @shared

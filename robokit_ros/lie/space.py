@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from robokit_ros.lanes.jit import Value, shared
-from robokit_ros.lanes.primitives import full_like
+from robokit_ros.lanes.primitives import full_like, sqrt
 
 Numbers: TypeAlias = tuple[Value, ...]
 Matrix: TypeAlias = tuple[Numbers, ...]
@@ -33,6 +33,11 @@ def scale(factor: Value, a: Numbers) -> Numbers:
 @shared
 def inner(a: Numbers, b: Numbers) -> Value:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@shared
+def unit(a: Numbers) -> Numbers:
+    return scale(1.0 / sqrt(inner(a, a)), a)
 
 
 @shared

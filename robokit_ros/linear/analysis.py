@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robokit_ros.lanes.jit import Array, compiled, subroutine
+from robokit_ros.lanes.jit import Array, compiled
 from robokit_ros.lanes.pacing import FRESH, must_stop, paced, stoppable
-from robokit_ros.linear.ordering import minimum_degree
+from robokit_ros.linear.ordering import integers, minimum_degree
 
 CPU_PANEL_WIDTH = 16  # block columns; the rows in use then stay in cache
 _WORK_PER_UPDATE = 50  # for `paced`
@@ -44,21 +44,16 @@ class Analysis(NamedTuple):
     end_columns: Array  # the column of each factor end, or −1 for a constant
 
 
-@subroutine
-def _integers(size: int, value: int) -> Array:
-    return np.full(size, value, np.int64)
-
-
 @compiled
 def group_by(labels: Array, count: int) -> tuple[Array, Array]:
     """A stable counting sort: where each label's items start, and the items. Negative labels are left out."""
-    starts = _integers(count + 2, 0)
+    starts = integers(count + 2, 0)
     for item in range(len(labels)):
         if labels[item] >= 0:
             starts[labels[item] + 2] += 1
     for label in range(count):
         starts[label + 2] += starts[label + 1]
-    items = _integers(starts[count + 1], 0)
+    items = integers(starts[count + 1], 0)
     for item in range(len(labels)):
         if labels[item] >= 0:
             items[starts[labels[item] + 1]] = item
@@ -69,7 +64,11 @@ def group_by(labels: Array, count: int) -> tuple[Array, Array]:
 @compiled
 def _adjacency(end_variables: Array, count: int) -> tuple[Array, Array]:
     end_starts, ends = group_by(end_variables, count)
-    starts, neighbours, seen_from = _integers(count + 1, 0), _integers(len(ends), 0), _integers(count, -1)
+    starts, neighbours, seen_from = (
+        integers(count + 1, 0),
+        integers(len(ends), 0),
+        integers(count, -1),
+    )
     for node in range(count):
         filled, seen_from[node] = starts[node], node
         for position in range(end_starts[node], end_starts[node + 1]):
@@ -85,7 +84,12 @@ def _adjacency(end_variables: Array, count: int) -> tuple[Array, Array]:
 def _postordered_tree(starts: Array, neighbours: Array, order: Array) -> tuple[Array, Array]:
     """An equivalent order in which every subtree is contiguous, and the elimination tree in it."""
     n = len(order)
-    column_of, parents, ancestors, sizes = _integers(n, n), _integers(n, -1), _integers(n, -1), _integers(n, 1)
+    column_of, parents, ancestors, sizes = (
+        integers(n, n),
+        integers(n, -1),
+        integers(n, -1),
+        integers(n, 1),
+    )
     for column in range(n):
         column_of[order[column]] = column
         for position in range(starts[order[column]], starts[order[column] + 1]):
@@ -96,8 +100,8 @@ def _postordered_tree(starts: Array, neighbours: Array, order: Array) -> tuple[A
                     parents[node] = column
                     sizes[column] += sizes[node]
                 node = following
-    places, free_below, free = _integers(n, 0), _integers(n, 0), n
-    new_order, new_parents = _integers(n, 0), _integers(n, -1)
+    places, free_below, free = integers(n, 0), integers(n, 0), n
+    new_order, new_parents = integers(n, 0), integers(n, -1)
     for column in range(n - 1, -1, -1):
         parent = parents[column]
         if parent < 0:
@@ -118,7 +122,7 @@ def _column_heights(starts: Array, neighbours: Array, parents: Array) -> Array:
     leaves meet and above its root, makes each column's count the sum of the marks below it.
     """
     n = len(parents)
-    marks, last_leaf, representative = _integers(n, 0), _integers(n, -1), _integers(n, -1)
+    marks, last_leaf, representative = integers(n, 0), integers(n, -1), integers(n, -1)
     for column in range(n):
         for position in range(starts[column], starts[column + 1] + 1):
             row = neighbours[position] if position < starts[column + 1] else column
@@ -162,7 +166,7 @@ def _supernodes(parents: Array, heights: Array, max_width: int, slack: float) ->
     A column joins its last child while explicit zeros stay under the share `slack` of the panel.
     """
     n = len(parents)
-    first_columns, supernode_of = _integers(n + 1, n), _integers(n, 0)
+    first_columns, supernode_of = integers(n + 1, n), integers(n, 0)
     count = width = zeros = 0
     for column in range(n):
         joins = False
@@ -184,8 +188,8 @@ def _rows_and_updates(
 ) -> tuple[Array, Array, Array]:
     """Walk each row's subtree, which yields every supernode's rows sorted, and its updates grouped."""
     count = len(parents)
-    rows, filled, last_row = _integers(row_starts[count], 0), row_starts.copy(), _integers(count, -1)
-    update_starts, update_of = _integers(count + 1, 0), _integers(count, -1)
+    rows, filled, last_row = integers(row_starts[count], 0), row_starts.copy(), integers(count, -1)
+    update_starts, update_of = integers(count + 1, 0), integers(count, -1)
     updates, update_count = np.empty((row_starts[count], 3), np.int32), 0
     pace = FRESH
     for target in range(count):

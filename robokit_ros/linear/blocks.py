@@ -1,4 +1,4 @@
-"""Arithmetic on 3×3 and 6×6 blocks of a flat array, a column at a time in SIMD registers.
+"""Arithmetic on small square blocks of a flat array, a column at a time in SIMD registers.
 
 A block is stored by columns, and a run of blocks is a matrix with more columns. `shape` is a tuple whose
 length, known when compiling, is the block size.
@@ -12,6 +12,7 @@ from robokit_ros.lanes.primitives import full_like, sqrt
 from robokit_ros.lanes.simd import load, store
 
 Shape = tuple[Any, ...]
+BLOCK_SIZES = range(2, 7)  # `add_product` keeps a register for each column
 
 
 @shared
@@ -38,18 +39,17 @@ def add_product(
             column = load(a, left + k, shape)
             c0 += column * get(b, right + k)
             c1 += column * get(b, right + k + 1)
-            c2 += column * get(b, right + k + 2)
-            if size == 6:
+            if size > 2:
+                c2 += column * get(b, right + k + 2)
+            if size > 3:
                 c3 += column * get(b, right + k + 3)
+            if size > 4:
                 c4 += column * get(b, right + k + 4)
+            if size > 5:
                 c5 += column * get(b, right + k + 5)
-    store(target, at, load(target, at, shape) + sign * c0, shape)
-    store(target, at + size, load(target, at + size, shape) + sign * c1, shape)
-    store(target, at + 2 * size, load(target, at + 2 * size, shape) + sign * c2, shape)
-    if size == 6:
-        store(target, at + 18, load(target, at + 18, shape) + sign * c3, shape)
-        store(target, at + 24, load(target, at + 24, shape) + sign * c4, shape)
-        store(target, at + 30, load(target, at + 30, shape) + sign * c5, shape)
+    columns = (c0, c1, c2, c3, c4, c5)
+    for j in range(size):
+        store(target, at + j * size, load(target, at + j * size, shape) + sign * columns[j], shape)
 
 
 @shared
@@ -82,10 +82,13 @@ def subtract_times_vector(x: Array, at: int, values: Array, run: int, source: in
     """x[at:] −= A·x[source:], for a run A of `depth` columns."""
     size = len(shape)
     a = b = c = full_like(load(x, at, shape), 0.0)
-    for k in range(0, depth, 3):
+    for k in range(0, depth - 2, 3):  # three sums hide the latency of one
         a += load(values, run + k * size, shape) * get(x, source + k)
         b += load(values, run + (k + 1) * size, shape) * get(x, source + k + 1)
         c += load(values, run + (k + 2) * size, shape) * get(x, source + k + 2)
+    if size % 3:
+        for k in range(depth - depth % 3, depth):
+            a += load(values, run + k * size, shape) * get(x, source + k)
     store(x, at, load(x, at, shape) - (a + b + c), shape)
 
 

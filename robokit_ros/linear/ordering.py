@@ -118,7 +118,7 @@ def _have_equal_lists(graph: _Graph, lists: Array, a: int, b: int, seen: Array, 
 
 
 @subroutine
-def _filled(size: int, value: int) -> Array:
+def integers(size: int, value: int) -> Array:
     return np.full(size, value, np.int64)
 
 
@@ -131,11 +131,28 @@ def minimum_degree(starts: Array, neighbours: Array, groups: Array) -> Array:
     to the node that has waited longest, which spreads the eliminations and keeps the tree short.
     """
     n, end = len(starts) - 1, len(neighbours)
-    graph = _Graph(_filled(n, 0), _filled(n, 0), _filled(n, 0), _filled(n, 1), _filled(n, 0), _filled(n, 0))
-    buckets = _Buckets(_filled(2 * n + 3, 0), _filled(2 * n + 3, 0))
-    member_of, outside, outside_for, seen = _filled(n, -1), _filled(n, 0), _filled(n, -1), _filled(n, -1)
-    signatures, twin_head, twin_next, order = _filled(n, 0), _filled(n, -1), _filled(n, -1), _filled(n, 0)
-    lists = _filled(2 * end + n, 0)
+    graph = _Graph(
+        integers(n, 0),
+        integers(n, 0),
+        integers(n, 0),
+        integers(n, 1),
+        integers(n, 0),
+        integers(n, 0),
+    )
+    buckets = _Buckets(integers(2 * n + 3, 0), integers(2 * n + 3, 0))
+    member_of, outside, outside_for, seen = (
+        integers(n, -1),
+        integers(n, 0),
+        integers(n, -1),
+        integers(n, -1),
+    )
+    signatures, twin_head, twin_next, order = (
+        integers(n, 0),
+        integers(n, -1),
+        integers(n, -1),
+        integers(n, 0),
+    )
+    lists = integers(2 * end + n, 0)
     for position in range(end):
         lists[position] = neighbours[position]
     for head in range(n, 2 * n + 3):
@@ -154,7 +171,7 @@ def minimum_degree(starts: Array, neighbours: Array, groups: Array) -> Array:
             pivot = buckets.after[n + lowest]
             _unlink(buckets, pivot)
             if end + n - done > len(lists):
-                lists = np.concatenate((lists, _filled(len(lists), 0)))
+                lists = np.concatenate((lists, integers(len(lists), 0)))
             first, end = end, _gather_clique(graph, lists, pivot, end, member_of)
             pace = paced(pace, _WORK_PER_MEMBER * (1 + end - first))
             if must_stop(pace):

@@ -14,6 +14,7 @@ from robokit_ros.lanes.simd import load, store
 from robokit_ros.lanes.threads import share_work
 from robokit_ros.linear.analysis import CPU_PANEL_WIDTH, Analysis
 from robokit_ros.linear.blocks import (
+    BLOCK_SIZES,
     Shape,
     add_product,
     back_substitute,
@@ -35,6 +36,8 @@ class SparseCholesky:
     """The factor for one structure and block size, with its memory kept between factorizations."""
 
     def __init__(self, analysis: Analysis, block_size: int, threads: int) -> None:
+        if block_size not in BLOCK_SIZES:
+            raise ValueError(f"the block size must be from {BLOCK_SIZES[0]} to {BLOCK_SIZES[-1]}, got {block_size}")
         self.analysis, self.shape = analysis, (0,) * block_size
         self.values = np.empty(analysis.panel_starts[-1] * block_size**2)
         heights = np.diff(analysis.row_starts)

@@ -52,10 +52,6 @@ class BFGS(NamedTuple):
         self.is_updated[0] = where(mask, 1.0, self.is_updated[0])
 
 
-def memory_rows(size: int, history_size: int) -> int:
-    return 3 * size + size * size + 1
-
-
 @shared
 def create(space: Vector, size: int, settings: Settings) -> BFGS:
     direction, space = take_vector(space, size)

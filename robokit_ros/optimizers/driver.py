@@ -7,11 +7,12 @@ import numpy as np
 from robokit_ros.backends.base import Backend
 from robokit_ros.errors import OptionError
 from robokit_ros.lanes.jit import Array, Mask, Value, Vector
+from robokit_ros.lanes.memory import workspace_rows
 from robokit_ros.lanes.primitives import any_left, full_like, where
 from robokit_ros.lanes.vectors import dot, set_scaled
 from robokit_ros.optimizers import bfgs, lbfgs, lm
 from robokit_ros.optimizers.options import SolverOptions
-from robokit_ros.optimizers.state import Settings, State, initial_state, pack_settings
+from robokit_ros.optimizers.state import State, host_settings, initial_state
 from robokit_ros.optimizers.status import RUNNING
 from robokit_ros.optimizers.summary import Summary
 from robokit_ros.optimizers.watch import Interrupted, Watch
@@ -94,10 +95,8 @@ def describe(options: SolverOptions, backend: Backend) -> dict[str, str]:
 def minimize(problem: ArrayProblem, options: SolverOptions, watch: Watch) -> Summary:
     """Leave `problem` at its best point, and say how it got there."""
     backend, method = problem.backend, OPTIMIZERS[options.optimizer]
-    packed = pack_settings(options).tolist()
-    scalars = len(Settings._fields) - 1
-    settings = Settings._make([*packed[:scalars], packed[scalars:]])
-    space = backend.zeros(method.memory_rows(problem.size, options.history_size), problem.batch_size)
+    settings = host_settings(options)
+    space = backend.zeros(workspace_rows(method.create, problem.size, settings), problem.batch_size)
     optimizer = method.create(space, problem.size, settings)
 
     state = optimizer.step(problem, initial_state(problem.step[0], settings), settings)

@@ -61,10 +61,6 @@ def _slots_in_use(weights: Vector) -> int:
     return count
 
 
-def memory_rows(size: int, history_size: int) -> int:
-    return 2 * (size + history_size * size + history_size)
-
-
 @shared
 def create(space: Vector, size: int, settings: Settings) -> LBFGS:
     pairs = int(settings.history_size)

@@ -77,10 +77,6 @@ def _little_is_left(problem: AnyProblem, scratch: Vector, image: Value, cost: Va
     return is_exact & (gains_little | (stretch * relative_step(problem) <= settings.stall_tolerance))
 
 
-def memory_rows(size: int, history_size: int) -> int:
-    return size
-
-
 @shared
 def create(space: Vector, size: int, settings: Settings) -> LevenbergMarquardt:
     return LevenbergMarquardt(take_vector(space, size)[0])

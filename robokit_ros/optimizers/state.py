@@ -66,6 +66,11 @@ def pack_settings(options: SolverOptions) -> Array:
     )
 
 
+def host_settings(options: SolverOptions) -> Settings:
+    packed = pack_settings(options).tolist()
+    return Settings._make([*packed[:_SCALAR_COUNT], packed[_SCALAR_COUNT:]])
+
+
 @shared
 def unpack_settings(packed: Array) -> Settings:
     return Settings(*(read(packed, 0, _SCALARS) + (packed[_SCALAR_COUNT:],)))

@@ -11,7 +11,7 @@ from robokit_ros.lanes.jit import Array
 from robokit_ros.pose_graph.files.reader import parse_graph
 from robokit_ros.pose_graph.files.writer import g2o_lines, tum_lines
 from robokit_ros.pose_graph.model.contents import GraphData
-from robokit_ros.pose_graph.model.edges import check_poses
+from robokit_ros.pose_graph.model.variables import check_poses
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.solve import optimize_graphs
 

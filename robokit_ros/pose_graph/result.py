@@ -31,7 +31,7 @@ class GraphResult:
     initialization: str  # the start that was used: "given" or "chordal"
     graph: GraphData = field(repr=False)  # as it was when solved
     options: GraphOptions = field(repr=False)
-    live_numbers: Array = field(default=None, repr=False)  # a live graph's edge numbers have gaps
+    live_numbers: Array | None = field(default=None, repr=False)  # a live graph's edge numbers have gaps
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_uncertainty"}  # it holds kernels

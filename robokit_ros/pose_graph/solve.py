@@ -1,10 +1,9 @@
 """Solves pose graphs, any number at once."""
 
 import dataclasses
-import itertools
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from robokit_ros.errors import InputError
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.threads import share_work
 from robokit_ros.optimizers.driver import check_dense_size
+from robokit_ros.optimizers.losses import CAUCHY, LOSSES
 from robokit_ros.optimizers.status import Status
 from robokit_ros.optimizers.summary import Summary
 from robokit_ros.optimizers.watch import Interrupted, Progress, Watch
@@ -24,7 +24,6 @@ from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.robust.gnc import GraduatedSolve
 from robokit_ros.pose_graph.solver.cost import EdgeCosts, outlier_thresholds
-from robokit_ros.pose_graph.solver.edge_kernel import CAUCHY, HUBER
 from robokit_ros.pose_graph.solver.problem import GraphProblem, unmoved_summary
 from robokit_ros.pose_graph.solver.system import BlockSystem
 from robokit_ros.pose_graph.start.choice import choose_start, given_poses
@@ -32,6 +31,8 @@ from robokit_ros.pose_graph.start.choice import choose_start, given_poses
 DEFAULT_OPTIONS = GraphOptions()
 _GPU_GRAPHS = 512  # graphs from which `auto` prefers a GPU
 _CPU_BATCH_POSES = 2048  # a larger batch would leave the cache
+_GPU_BATCH_POSES = 256 * _CPU_BATCH_POSES
+_DENSE_BLOCKS = 1 << 21  # in the dense matrices of a batch
 
 
 def optimize_graphs(
@@ -71,8 +72,9 @@ def solve_graphs(
     def solve_batches() -> None:
         try:
             for members in unclaimed:
-                solved = _solve_batch([graphs[index] for index in members], options, backend, watch)
-                results.update(zip(members, solved, strict=True))
+                batch = [graphs[index] for index in members]
+                solved = _solve_batch(_block_system(batch, backend), options, watch)
+                results.update(zip(members, _results(batch, solved, options, backend), strict=True))
         except InputError as error:
             raise error if len(graphs) == 1 else _name_bad_graph(graphs, members, error) from None
         finally:
@@ -103,9 +105,10 @@ def _batches(graphs: Sequence[GraphData], options: GraphOptions, backend: Backen
     check_dense_size(options, unknowns, 1, is_sparse=True)
     is_dense = options.optimizer == "bfgs" or options.linear_solver == "torch_cholesky"
     batches = []
+    poses = _CPU_BATCH_POSES if backend.device == "cpu" else _GPU_BATCH_POSES
     for (_, bits, _), members in alike.items():
-        poses = _CPU_BATCH_POSES if backend.device == "cpu" else 256 * _CPU_BATCH_POSES
-        size = max(1, min(poses >> bits, (1 << 21) >> 2 * bits) if is_dense else poses >> bits)
+        widest = 2**bits
+        size = max(1, min(poses // widest, _DENSE_BLOCKS // widest**2) if is_dense else poses // widest)
         batches += [members[first : first + size] for first in range(0, len(members), size)]
     return batches
 
@@ -120,20 +123,27 @@ def _block_system(graphs: Sequence[GraphData], backend: Backend) -> BlockSystem:
     return derived["system"]
 
 
+class _SolvedBatch(NamedTuple):
+    layout: Layout
+    poses: Array
+    summary: Summary
+    chi2: Array
+    is_outlier: Array
+    is_given: Array  # per graph, whether it started from its guesses
+
+
 @np.errstate(all="ignore")
-def _solve_batch(
-    graphs: Sequence[GraphData], options: GraphOptions, backend: Backend, watch: Watch
-) -> list[GraphResult]:
-    system = _block_system(graphs, backend)
+def _solve_batch(system: BlockSystem, options: GraphOptions, watch: Watch) -> _SolvedBatch:
+    backend = system.backend
     layout, edges = system.layout, EdgeCosts(system.layout, backend)
     thresholds = np.full(len(layout.kinds), np.inf)
     if options.robust != "none":
         thresholds = outlier_thresholds(layout, options.inlier_probability)
-        edges.set_loss(HUBER if options.robust == "huber" else CAUCHY, thresholds)
+        edges.set_loss(LOSSES.get(options.robust, CAUCHY), thresholds)  # GNC compares its starts by Cauchy's
 
     is_outlier = None
     if system.unknown_count == 0:
-        poses, is_given = given_poses(system), np.ones(len(graphs), bool)
+        poses, is_given = given_poses(system), np.ones(system.graph_count, bool)
         summary = unmoved_summary(system, edges, poses, options, watch, Status.CONVERGED_GRADIENT)
     else:
         poses, is_given, given_costs, is_confirmed = choose_start(system, edges, options, watch)
@@ -151,20 +161,28 @@ def _solve_batch(
 
     chi2 = backend.to_numpy(edges.chi2s)
     is_outlier = chi2 > thresholds if is_outlier is None else is_outlier
-    if graphs[0].tensor_sample is None:
-        poses = backend.to_numpy(poses)
-    keys, anchor_rows = layout.keys.copy(), np.flatnonzero(layout.is_anchor)
-    columns = (
-        _split(keys, layout.pose_starts),
-        _split(poses, layout.pose_starts),
-        summary,
-        _split(chi2, layout.edge_starts),
-        _split(is_outlier, layout.edge_starts),
-        _split(keys[anchor_rows], np.searchsorted(anchor_rows, layout.pose_starts)),
-        np.where(is_given, "given", "chordal").tolist(),
-        [graph.copy() for graph in graphs],
-    )
-    return list(map(GraphResult, *columns, itertools.repeat(options)))
+    return _SolvedBatch(layout, poses, summary, chi2, is_outlier, is_given)
+
+
+def _results(
+    graphs: Sequence[GraphData], solved: _SolvedBatch, options: GraphOptions, backend: Backend
+) -> Iterator[GraphResult]:
+    layout = solved.layout
+    poses = backend.to_numpy(solved.poses) if graphs[0].tensor_sample is None else solved.poses
+    keys, pose_starts, edge_starts = layout.keys.copy(), layout.pose_starts.tolist(), layout.edge_starts.tolist()
+    for index, (graph, summary) in enumerate(zip(graphs, solved.summary, strict=True)):
+        own_poses, own_edges = slice(*pose_starts[index : index + 2]), slice(*edge_starts[index : index + 2])
+        yield GraphResult(
+            keys=keys[own_poses],
+            poses=poses[own_poses],
+            summary=summary,
+            chi2=solved.chi2[own_edges],
+            is_outlier=solved.is_outlier[own_edges],
+            anchors=keys[own_poses][layout.is_anchor[own_poses]],
+            initialization="given" if solved.is_given[index] else "chordal",
+            graph=graph.copy(),
+            options=options,
+        )
 
 
 def _minimize(
@@ -176,7 +194,3 @@ def _minimize(
         return problem.minimize(watch), problem.poses
     except Interrupted as stop:  # before the first step
         return unmoved_summary(system, edges, poses, options, watch, stop.status), poses
-
-
-def _split(rows: Array, starts: Array) -> list[Array]:
-    return [rows[first:end] for first, end in itertools.pairwise(starts.tolist())]

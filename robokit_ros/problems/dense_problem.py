@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from robokit_ros.backends.registry import eager_torch
+from robokit_ros.backends.registry import dense_backend
 from robokit_ros.lanes.jit import Array, Mask, Value, Vector
 from robokit_ros.lanes.primitives import where
 from robokit_ros.lanes.vectors import dot, largest_magnitude
@@ -24,7 +24,7 @@ class DenseProblem(ArrayProblem):
         super().__init__(manifold.backend, manifold.size, batch_size)
         self._function, self._manifold, self._options, self._watch = function, manifold, options, watch
         self.values = self._candidate = manifold.start
-        self._jacobian: Array = None
+        self._jacobian: Array | None = None
         self._all_values = {name: value + 0.0 for name, value in self.values.items()}
         self._rows = self.backend.asarray(range(batch_size), "int64")
 
@@ -100,7 +100,7 @@ class DenseProblem(ArrayProblem):
             limits = (self._options.cg_tolerance, self._options.cg_max_iterations, self._watch.interruption)
             direction[...], is_exact = conjugate_gradient(multiply, lambda vector: vector / diagonal, descent, *limits)
             return is_exact
-        solver = eager_torch(self.backend) if self._options.linear_solver == "torch_cholesky" else self.backend
+        solver = dense_backend(self._options.linear_solver, self.backend)
         jacobian = solver.asarray(jacobian)
         normal = jacobian.swapaxes(1, 2) @ jacobian
         normal.reshape(self.batch_size, -1)[:, :: self.size + 1] += solver.asarray(damping)[:, None]

@@ -11,7 +11,7 @@ from robokit_ros.backends.registry import select_float64_backend
 from robokit_ros.errors import InputError, OptionError
 from robokit_ros.inputs import as_floats
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lanes.primitives import namespace
+from robokit_ros.lanes.libraries import is_tensor
 from robokit_ros.optimizers.driver import check_dense_size, minimize
 from robokit_ros.optimizers.options import SolverOptions
 from robokit_ros.optimizers.summary import Summary
@@ -56,9 +56,7 @@ class Problem:
             raise InputError("give either a residual (and its jacobian) or a cost (and its gradient)")
         self._function, self._derivative, self._is_scalar = function, jacobian or gradient, cost is not None
         self.variables = {name: v if isinstance(v, Variable) else Variable(v) for name, v in variables.items()}
-        self.data = {
-            name: as_floats(v, f"data {name!r}") if namespace(v) is np else v for name, v in (data or {}).items()
-        }
+        self.data = {name: v if is_tensor(v) else as_floats(v, f"data {name!r}") for name, v in (data or {}).items()}
         if not self.variables or self.variables.keys() & self.data.keys():
             raise InputError("a problem needs at least one variable, and names that differ from those of its data")
         starts = [batch_first(variable.start, f"variable {name!r}") for name, variable in self.variables.items()]
@@ -69,7 +67,7 @@ class Problem:
                 raise InputError(
                     f"data {name!r} must have one row for each of {self.batch_size} problems, got {tuple(array.shape)}"
                 )
-        self._tensor_sample = next((array for array in arrays if namespace(array) is not np), None)
+        self._tensor_sample = next(filter(is_tensor, arrays), None)
 
     def solve(
         self, *, cancel: threading.Event | None = None, progress: Progress | None = None, **options: Any

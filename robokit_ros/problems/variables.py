@@ -10,7 +10,8 @@ from robokit_ros.backends.base import Backend
 from robokit_ros.errors import InputError
 from robokit_ros.inputs import as_floats
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lanes.primitives import clip, namespace
+from robokit_ros.lanes.libraries import is_tensor
+from robokit_ros.lanes.primitives import clip
 from robokit_ros.lie.groups import Group
 
 Values = dict[str, Array]
@@ -33,7 +34,7 @@ class Variable:
 
 
 def batch_first(values: Any, name: str) -> Array:
-    array = as_floats(values, name) if namespace(values) is np else values
+    array = values if is_tensor(values) else as_floats(values, name)
     if array.ndim > 2:
         raise InputError(f"{name} must have shape (B, size) or (size,), got {tuple(array.shape)}")
     return array if array.ndim == 2 else array.reshape(1, -1)

@@ -1,4 +1,4 @@
-"""What the requests of `robokit_msgs` mean, read by field name and so without ROS.
+"""Requests and replies as plain records, and what they mean. Nothing here knows ROS.
 
 The node and `robokit-ros replay` both go through here, which is what makes a replay faithful.
 """

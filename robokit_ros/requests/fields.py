@@ -1,3 +1,5 @@
+"""Reads the flat fields of a request."""
+
 import math
 from typing import Any
 
@@ -6,6 +8,7 @@ import numpy as np
 from robokit_ros.errors import InputError, OptionError
 from robokit_ros.lanes.jit import Array
 from robokit_ros.options import Options
+from robokit_ros.requests.records import Request
 
 _NODE_ONLY_OPTIONS = ("max_factor_gigabytes",)  # a limit on memory is no limit if a request can lift it
 
@@ -28,8 +31,8 @@ def keys(flat: Any) -> Array:
     return np.asarray(flat, np.uint64)
 
 
-def option_changes(kind: type[Options], options: Any) -> dict[str, Any]:
-    changes = kind.parse({option.name: option.value for option in options})
+def option_changes(kind: type[Options], request: Request) -> dict[str, Any]:
+    changes = kind.parse(dict(request.options))
     for name in _NODE_ONLY_OPTIONS:
         if name in changes:
             raise OptionError(f"option {name} is set by the node's parameter only")

@@ -1,13 +1,16 @@
-"""Reads `Chain` and `IKProblem` messages."""
+"""Requests for inverse and forward kinematics, and their replies."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from robokit_ros.errors import InputError
 from robokit_ros.ik.result import IKResult
 from robokit_ros.ik.solver import IKSolver
 from robokit_ros.lanes.jit import Array
+from robokit_ros.optimizers.summary import Summary
 from robokit_ros.requests.fields import rows, shared_or_each
+from robokit_ros.requests.records import Flat, Request
 from robokit_ros.robot.model import Robot
 
 ANY, NEAREST, DISTINCT, SEQUENCE = range(4)
@@ -15,10 +18,10 @@ MAX_TIPS = 32
 
 
 class ChainKey(NamedTuple):
-    """A `Chain` as a value, under which its solver is cached."""
+    """The part of the robot that a request is about, as a value under which its solver is cached."""
 
-    base: str
-    tips: tuple[str, ...]
+    base: str = ""
+    tips: tuple[str, ...] = ()
     tools: tuple[float, ...] = ()
     free_axes: tuple[str, ...] = ()
     locked_names: tuple[str, ...] = ()
@@ -26,11 +29,10 @@ class ChainKey(NamedTuple):
     free_base: str = ""
 
     @classmethod
-    def of(cls, chain: Any, default_base: str = "", default_tips: Sequence[str] = ()) -> "ChainKey":
-        lists = (chain.tools, chain.free_axes, chain.locked_names, chain.locked_values)
-        return cls._make(
-            (chain.base or default_base, tuple(chain.tips or default_tips), *map(tuple, lists), chain.free_base)
-        )
+    def of(cls, source: Any) -> "ChainKey":
+        """From anything with these fields, such as a message or a recording."""
+        lists = (source.tips, source.tools, source.free_axes, source.locked_names, source.locked_values)
+        return cls._make((source.base, *map(tuple, lists), source.free_base))
 
     def solver(self, robot: Robot, **options: Any) -> IKSolver:
         if not self.base or not 0 < len(self.tips) <= MAX_TIPS:
@@ -57,6 +59,47 @@ class ChainKey(NamedTuple):
         )
 
 
+@dataclass
+class IKRequest(Request):
+    chain: ChainKey = field(default_factory=ChainKey)
+    targets: Flat = ()
+    joint_names: Sequence[str] = ()
+    seeds: Flat = ()
+    base_seeds: Flat = ()
+    posture: Flat = ()
+    mode: int = ANY
+    count: int = 0
+    max_step: float = 0.0
+    with_quality: bool = False
+
+
+class IKReply(NamedTuple):
+    result: IKResult  # with one axis of rows
+    tip_poses: Array
+    quality: tuple[Array, Array] | None  # the limit margins and manipulabilities
+
+    @classmethod
+    def of(cls, result: IKResult, with_quality: bool) -> "IKReply":
+        return cls(result, result.tip_poses, (result.limit_margin, result.manipulability) if with_quality else None)
+
+    @property
+    def summaries(self) -> list[Summary]:
+        return [self.result.summary]
+
+
+@dataclass
+class ForwardRequest(Request):
+    chain: ChainKey = field(default_factory=ChainKey)
+    joint_names: Sequence[str] = ()
+    positions: Flat = ()
+
+
+class ForwardReply(NamedTuple):
+    joint_names: Sequence[str]
+    tip_poses: Array
+    summaries: Sequence[Summary] = ()
+
+
 def joint_values(solver: IKSolver, names: Sequence[str], flat: Any, field: str) -> Array | None:
     """A field whose columns are `names`, as rows in the solver's order; None if it is empty."""
     if not len(flat):
@@ -68,36 +111,38 @@ def joint_values(solver: IKSolver, names: Sequence[str], flat: Any, field: str) 
     return solver.joint_rows(dict(zip(names, rows(flat, field, len(names)).T, strict=True)), field)
 
 
-def read_targets(problem: Any, tips: int) -> Array:
-    targets = rows(problem.targets, "targets", tips, 7)
+def read_targets(request: IKRequest, tips: int) -> Array:
+    targets = rows(request.targets, "targets", tips, 7)
     if not len(targets):
         raise InputError("targets is empty")
     return targets
 
 
-def solve_ik(solver: IKSolver, problem: Any, targets: Array, part: slice = slice(None), **options: Any) -> IKResult:
+def solve_ik(
+    solver: IKSolver, request: IKRequest, targets: Array, part: slice = slice(None), **options: Any
+) -> IKResult:
     """Solve a request, or only the problems in `part`."""
-    if problem.mode > SEQUENCE:
-        raise InputError(f"mode {problem.mode} is not one of the message's constants")
-    if problem.mode == SEQUENCE:
-        targets = rows(targets, "targets", int(problem.count), *targets.shape[1:])
+    if request.mode > SEQUENCE:
+        raise InputError(f"mode {request.mode} is not one of the message's constants")
+    if request.mode == SEQUENCE:
+        targets = rows(targets, "targets", int(request.count), *targets.shape[1:])
 
     def own(values: Array | None, name: str) -> Array | None:
         if values is not None and len(values) not in (1, len(targets)):
             raise InputError(f"{name} has {len(values)} rows for {len(targets)} problems; give one, or one each")
         return None if values is None else values[0] if len(values) == 1 else values[part]
 
-    posture = own(joint_values(solver, problem.joint_names, problem.posture, "posture"), "posture")
-    seed = own(joint_values(solver, problem.joint_names, problem.seeds, "seeds"), "seeds")
-    if len(problem.base_seeds):
+    posture = own(joint_values(solver, request.joint_names, request.posture, "posture"), "posture")
+    seed = own(joint_values(solver, request.joint_names, request.seeds, "seeds"), "seeds")
+    if len(request.base_seeds):
         size = 3 if solver.free_base and solver.free_base.is_planar else 7
-        options["base_seed"] = own(rows(problem.base_seeds, "base_seeds", size), "base_seeds")
-    if problem.mode == ANY:
+        options["base_seed"] = own(rows(request.base_seeds, "base_seeds", size), "base_seeds")
+    if request.mode == ANY:
         return solver.solve(targets[part], seed, posture=posture, **options)
     if posture is not None:
         raise InputError("posture goes with mode ANY only")
-    if problem.mode == NEAREST:
+    if request.mode == NEAREST:
         return solver.solve_nearest(targets[part], seed, **options)
-    if problem.mode == DISTINCT:
-        return solver.solve_distinct(targets[part], int(problem.count), seed, **options)
-    return solver.solve_sequences(targets[part], problem.max_step, seed, **options)
+    if request.mode == DISTINCT:
+        return solver.solve_distinct(targets[part], int(request.count), seed, **options)
+    return solver.solve_sequences(targets[part], request.max_step, seed, **options)

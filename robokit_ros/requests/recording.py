@@ -1,5 +1,6 @@
 """Saves requests with all that their solve depended on, and repeats them."""
 
+import dataclasses
 import json
 import threading
 import time
@@ -19,8 +20,9 @@ from robokit_ros.optimizers.summary import Summary
 from robokit_ros.options import Options, as_text
 from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.solve import optimize_graphs
-from robokit_ros.requests.graphs import read_graphs
-from robokit_ros.requests.ik import ChainKey, read_targets, solve_ik
+from robokit_ros.requests.graphs import GraphRecord, GraphRequest, read_graphs
+from robokit_ros.requests.ik import ChainKey, IKRequest, read_targets, solve_ik
+from robokit_ros.requests.records import Request, copied
 from robokit_ros.robot.model import Robot
 
 _FORMAT = "request"
@@ -33,7 +35,7 @@ class Recorder:
     def __init__(self, directory: Path) -> None:
         self._directory, self._lock = directory, threading.Lock()
 
-    def save(self, task: str, problem: Any, options: Options, max_bytes: float, urdf: str = "") -> Path | None:
+    def save(self, task: str, problem: Request, options: Options, max_bytes: float, urdf: str = "") -> Path | None:
         """`task` is "graph" or "ik". A request that is alone larger than `max_bytes` is not kept."""
         arrays: dict[str, Array] = {}
         texts = {name: as_text(value) for name, value in vars(options).items()}
@@ -50,9 +52,10 @@ class Recorder:
 
 
 def _to_tree(value: Any, arrays: dict[str, Array]) -> Any:
-    if hasattr(value, "get_fields_and_field_types"):
-        return {name: _to_tree(getattr(value, name), arrays) for name in value.get_fields_and_field_types()}
-    if isinstance(value, list):
+    if dataclasses.is_dataclass(value) or isinstance(value, ChainKey):
+        fields = value._asdict() if isinstance(value, ChainKey) else vars(value)
+        return {name: _to_tree(item, arrays) for name, item in fields.items()}
+    if isinstance(value, list | tuple):
         return [_to_tree(item, arrays) for item in value]
     if isinstance(value, str | int | float):
         return value
@@ -75,10 +78,9 @@ def replay(path: PathLike, changes: Mapping[str, str]) -> list[Summary]:
     )
     texts, problem = vars(record.options) | dict(changes), record.problem
     if record.task == "graph":
-        return [
-            result.summary
-            for result in optimize_graphs(read_graphs(problem), **GraphOptions.parse(texts | {"trace": "true"}))
-        ]
-    solver = ChainKey.of(problem.chain).solver(Robot.from_urdf(record.urdf), **IKOptions.parse(texts))
-    targets = read_targets(problem, len(solver.tips))
-    return list(solve_ik(solver, problem, targets, trace=len(targets) <= _MAX_TRACED_TARGETS).flat().summary)
+        graphs = read_graphs(GraphRequest(graphs=[GraphRecord.of(graph) for graph in problem.graphs]))
+        return [result.summary for result in optimize_graphs(graphs, **GraphOptions.parse(texts | {"trace": "true"}))]
+    request = copied(IKRequest, problem, chain=ChainKey.of(problem.chain), options=())
+    solver = request.chain.solver(Robot.from_urdf(record.urdf), **IKOptions.parse(texts))
+    targets = read_targets(request, len(solver.tips))
+    return list(solve_ik(solver, request, targets, trace=len(targets) <= _MAX_TRACED_TARGETS).flat().summary)

@@ -1,19 +1,16 @@
-"""Flattens the paths from a base to its tips into the tables that the kernels read."""
+"""Flattens the paths from a base to its tips into segments that each turn about or slide along z."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from robokit_ros.errors import InputError, unknown_name
-from robokit_ros.lanes.jit import Array
 from robokit_ros.lie import se3, so3
 from robokit_ros.lie.space import Numbers
 from robokit_ros.robot.model import Robot
 from robokit_ros.robot.urdf import Joint
 
-REVOLUTE, PRISMATIC, TIP = 0, 1, 2
+REVOLUTE, PRISMATIC, FIXED = range(3)
 TURN = 2.0 * math.pi
 
 
@@ -76,19 +73,6 @@ class Chains:
         used = {segment.variable for chain in segments for segment in chain}
         return Chains(segments, {name: variable for name, variable in self.variables.items() if name in used})
 
-    def tables(self) -> tuple[Array, Array]:
-        """Per segment: origin, multiplier and offset; and kind, variable, and whether its chain saw that before."""
-        index = {name: position for position, name in enumerate(self.variables)}
-        geometry, structure = [], []
-        for chain in self.segments:
-            seen: set[str] = set()
-            for segment in chain:
-                is_repeat = segment.variable in seen
-                seen.add(segment.variable)
-                geometry.append((*segment.origin, segment.multiplier, segment.offset))
-                structure.append((segment.kind, index.get(segment.variable, 0), is_repeat))
-        return np.array(geometry), np.array(structure, np.int32)
-
     def reach(self, tip: int) -> tuple[Numbers, float]:
         """A ball, as centre and radius, that the tip cannot leave."""
         chain = self.segments[tip]
@@ -123,7 +107,7 @@ def build_chains(
                 pending = se3.inverse(alignment)
             if not is_forward:
                 pending = se3.compose(pending, se3.inverse(joint.origin))
-        chains.segments.append([*chain, Segment(se3.normalize(se3.compose(pending, tool)), TIP)])
+        chains.segments.append([*chain, Segment(se3.normalize(se3.compose(pending, tool)), FIXED)])
     for name, value in locked.items():
         _lock(chains, name, value)
     return chains

@@ -1,20 +1,84 @@
-"""Forward kinematics and Jacobian columns over the tables of `Chains`."""
+"""Forward kinematics and Jacobian columns of a tree of segments, on lanes."""
 
-from robokit_ros.lanes.jit import Array, Value, shared
-from robokit_ros.lanes.memory import read, write
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from robokit_ros.lanes.jit import Array, Vector, shared
+from robokit_ros.lanes.memory import read_row, shape_of, write_row
 from robokit_ros.lanes.primitives import sincos
 from robokit_ros.lie import se3
 from robokit_ros.lie.space import Numbers, add, cross, scale, subtract, zero_vector
-from robokit_ros.robot.chains import PRISMATIC, REVOLUTE, TIP
+from robokit_ros.robot.chains import FIXED, REVOLUTE, Chains, Segment
 
-_GEOMETRY_ROW = (0,) * 9
-_STRUCTURE_ROW = (0,) * 3
+ROOT = -1
+POSE_SIZE = len(se3.IDENTITY)
+
+
+class Tree(NamedTuple):
+    """One row per segment, parents first."""
+
+    geometry: Array  # `Geometry`
+    structure: Array  # `Structure`, as int32
+
+
+class Geometry(NamedTuple):
+    x: float  # to `qw`, the origin
+    y: float
+    z: float
+    qx: float
+    qy: float
+    qz: float
+    qw: float
+    multiplier: float
+    offset: float
+
+
+class Structure(NamedTuple):
+    parent: int
+    kind: int
+    variable: int
+    shares_variable: int  # with another segment, as a mimic joint does
+
+
+_GEOMETRY_ROW, _STRUCTURE_ROW = shape_of(Geometry), shape_of(Structure)
+
+
+def build_tree(chains: Chains) -> tuple[Tree, list[int]]:
+    """The chains, merged where they start alike, and the row at which each ends."""
+    rows: dict[tuple[int, Segment], int] = {}
+    ends = []
+    for chain in chains.segments:
+        row = ROOT
+        for segment in chain:
+            row = rows.setdefault((row, segment), len(rows))
+        ends.append(row)
+    return _tables(list(rows), list(chains.variables)), ends
+
+
+def _tables(rows: Sequence[tuple[int, Segment]], variables: Sequence[str]) -> Tree:
+    columns = {name: column for column, name in enumerate(variables)}
+    uses = Counter(segment.variable for _, segment in rows)
+    geometry = [Geometry._make((*segment.origin, segment.multiplier, segment.offset)) for _, segment in rows]
+    structure = [Structure(parent, s.kind, columns.get(s.variable, 0), uses[s.variable] > 1) for parent, s in rows]
+    return Tree(np.array(geometry), np.array(structure, np.int32))
 
 
 @shared
-def segment_structure(structure: Array, segment: int) -> tuple[int, ...]:
-    """The kind, the variable, and whether that variable came earlier in the chain."""
-    return read(structure, 3 * segment, _STRUCTURE_ROW)
+def structure_of(tree: Tree, row: int) -> Structure:
+    return Structure(*read_row(tree.structure, row, _STRUCTURE_ROW))
+
+
+@shared
+def _geometry_of(tree: Tree, row: int) -> Geometry:
+    return Geometry(*read_row(tree.geometry, row, _GEOMETRY_ROW))
+
+
+@shared
+def frame_of(frames: Vector, row: int) -> Numbers:
+    return read_row(frames, row, se3.IDENTITY)
 
 
 @shared
@@ -24,45 +88,30 @@ def z_axis(q: Numbers) -> Numbers:
 
 
 @shared
-def advance(pose: Numbers, geometry: Array, segment: int, kind: int, position: Value) -> Numbers:
-    """The pose after one more segment, whose variable is at `position`."""
-    row = read(geometry, 9 * segment, _GEOMETRY_ROW)
-    pose = se3.compose(pose, row[:7])
-    if kind == REVOLUTE:
-        s, c = sincos(0.5 * (position * row[7] + row[8]))
-        x, y, z, w = pose[3:]
-        return pose[:3] + (x * c + y * s, y * c - x * s, z * c + w * s, w * c - z * s)
-    if kind == PRISMATIC:
-        return add(pose[:3], scale(position * row[7] + row[8], z_axis(pose[3:]))) + pose[3:]
-    return pose
+def walk(tree: Tree, root: Numbers, positions: Vector, frames: Vector) -> None:
+    """Fill `frames` with the pose at the end of each segment, when the tree's root is at `root`."""
+    pose = root
+    for row in range(len(tree.structure)):
+        segment, g = structure_of(tree, row), _geometry_of(tree, row)
+        if segment.parent != row - 1:
+            pose = root if segment.parent == ROOT else frame_of(frames, segment.parent)
+        pose = se3.compose(pose, (g.x, g.y, g.z, g.qx, g.qy, g.qz, g.qw))
+        if segment.kind != FIXED:
+            motion = positions[segment.variable] * g.multiplier + g.offset
+            if segment.kind == REVOLUTE:
+                s, c = sincos(0.5 * motion)
+                x, y, z, w = pose[3:]
+                pose = pose[:3] + (x * c + y * s, y * c - x * s, z * c + w * s, w * c - z * s)
+            else:
+                pose = add(pose[:3], scale(motion, z_axis(pose[3:]))) + pose[3:]
+        write_row(frames, row, pose)
 
 
 @shared
-def twist(frame: Numbers, point: Numbers, geometry: Array, segment: int, kind: int) -> tuple[Numbers, Numbers]:
+def twist(tree: Tree, frames: Vector, row: int, point: Numbers) -> tuple[Numbers, Numbers]:
     """The linear velocity of `point` and the angular velocity, per unit speed of a segment's variable."""
-    axis = scale(read(geometry, 9 * segment + 7, (0,))[0], z_axis(frame[3:]))
-    if kind == REVOLUTE:
+    frame = frame_of(frames, row)
+    axis = scale(_geometry_of(tree, row).multiplier, z_axis(frame[3:]))
+    if structure_of(tree, row).kind == REVOLUTE:
         return cross(axis, subtract(point, frame[:3])), axis
     return axis, zero_vector(axis[0])
-
-
-@shared
-def forward_kernel(
-    item: int, positions: Array, geometry: Array, structure: Array, poses: Array, jacobians: Array
-) -> None:
-    """Fill (B, tips, 7) poses and, unless it is empty, add to (B, tips, dof, 6) Jacobians in the base frame."""
-    pose, tip, first = se3.IDENTITY, 0, 0
-    for last in range(len(structure)):
-        kind, variable, _ = segment_structure(structure, last)
-        pose = advance(pose, geometry, last, kind, 0.0 if kind == TIP else positions[item, variable])
-        if kind != TIP:
-            continue
-        write(poses[item, tip], 0, pose)
-        frame = se3.IDENTITY
-        for segment in range(first, last if len(jacobians) else first):
-            kind, variable, _ = segment_structure(structure, segment)
-            frame = advance(frame, geometry, segment, kind, positions[item, variable])
-            linear, angular = twist(frame, pose[:3], geometry, segment, kind)
-            column = read(jacobians[item, tip, variable], 0, se3.ZERO_TANGENT)
-            write(jacobians[item, tip, variable], 0, add(column[:3], linear) + add(column[3:], angular))
-        pose, tip, first = se3.IDENTITY, tip + 1, last + 1

@@ -90,12 +90,9 @@ def _read_joint(element: Element, links: frozenset[str], version: tuple[int, int
 
 
 def _read_rotation(joint: Element, version: tuple[int, int]) -> Numbers:
-    from transforms3d.euler import euler2quat
-
     has_angles, has_quaternion = (_attribute(joint, "origin", name) is not None for name in ("rpy", "quat_xyzw"))
     if not has_quaternion or (has_angles and version < (1, 1)):
-        w, x, y, z = euler2quat(*_numbers(joint, "origin", "rpy", _ZERO), "sxyz").tolist()
-        return x, y, z, w
+        return tuple(map(float, so3.from_euler(*_numbers(joint, "origin", "rpy", _ZERO))))
     if has_angles:
         raise InputError("its <origin> has both rpy and quat_xyzw")
     if version < (1, 1):

@@ -18,6 +18,7 @@ from robokit_msgs import msg, srv
 from robokit_ros.errors import InputError, NodeError, RobokitError
 from robokit_ros.ik.goals.arguments import FreeAxes, shaped_targets
 from robokit_ros.ik.options import IKOptions
+from robokit_ros.ik.result import IKResult
 from robokit_ros.inputs import as_floats, as_keys
 from robokit_ros.lanes.jit import Array
 from robokit_ros.options import Spec
@@ -28,7 +29,6 @@ from robokit_ros.pose_graph.solve import DEFAULT_OPTIONS, check_graphs
 from robokit_ros.ros.convert import graphs as graph_messages
 from robokit_ros.ros.convert import ik as ik_messages
 from robokit_ros.ros.convert.common import flat, flat_keys, option_messages, read_convergence
-from robokit_ros.ros.convert.ik import RemoteIKResult
 from robokit_ros.ros.settings import NODE_NAME
 
 _SERVICES = {
@@ -173,7 +173,7 @@ class SolverClient:
         with_quality: bool = False,
         deadline: float = 0.0,
         **options: Any,
-    ) -> RemoteIKResult:
+    ) -> IKResult:
         """The arguments of `IKSolver` and its solves; `mode` is "any", "nearest", "distinct" or "sequence".
 
         An array as `seed` or `posture` is in the order of `joint_names`, by default that of the results.

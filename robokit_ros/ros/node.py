@@ -16,10 +16,13 @@ from std_msgs.msg import String
 from robokit_ros.backends.registry import select_backend, select_float64_backend
 from robokit_ros.errors import InputError, NodeError, OptionError
 from robokit_ros.robot.model import Robot
+from robokit_ros.ros.convert.common import nanoseconds
+from robokit_ros.ros.convert.graphs import GRAPH_CODEC
+from robokit_ros.ros.convert.ik import FORWARD_CODEC, IK_CODEC
+from robokit_ros.ros.convert.live import LIVE_CODEC
 from robokit_ros.ros.handlers.graphs import GraphHandler
 from robokit_ros.ros.handlers.ik import ForwardHandler, IKHandler
 from robokit_ros.ros.handlers.live import LiveHandler
-from robokit_ros.ros.robot_state.frames import nanoseconds
 from robokit_ros.ros.runtime.endpoints import Endpoint
 from robokit_ros.ros.runtime.internals import arrival_time, refuse_invalid_transitions
 from robokit_ros.ros.runtime.jobs import Unavailable
@@ -63,7 +66,7 @@ class SolverNode(LifecycleNode):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.create_timer(1.0, self._publish_diagnostics, early, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
-        ik = Endpoint(resources, IKHandler(resources), self.quick_group)
+        ik = Endpoint(resources, IKHandler(resources), IK_CODEC, self.quick_group)
         ik.offer_topics(msg.IKProblem, "~/ik/problem", msg.IKSolution, "~/ik/solution")
         ik.offer_action(
             action.SolveIKBatch,
@@ -71,10 +74,10 @@ class SolverNode(LifecycleNode):
             lambda done, total: action.SolveIKBatch.Feedback(finished=done, total=total),
         )
         ik.offer_service(srv.SolveIK, "~/solve_ik", ("problem", "solution"))
-        Endpoint(resources, ForwardHandler(resources), self.quick_group).offer_service(
+        Endpoint(resources, ForwardHandler(resources), FORWARD_CODEC, self.quick_group).offer_service(
             srv.ForwardKinematics, "~/forward_kinematics"
         )
-        graphs = Endpoint(resources, GraphHandler(resources, visualizer), early)
+        graphs = Endpoint(resources, GraphHandler(resources, visualizer), GRAPH_CODEC, early)
         graphs.offer_topics(
             msg.PoseGraphProblem, "~/pose_graph/problem", msg.PoseGraphSolution, "~/pose_graph/solution"
         )
@@ -84,7 +87,7 @@ class SolverNode(LifecycleNode):
             lambda iteration, cost: action.OptimizePoseGraph.Feedback(iteration=iteration, cost=cost),
         )
         graphs.offer_service(srv.SolvePoseGraph, "~/solve_pose_graph", ("problem", "solution"))
-        live = Endpoint(resources, self._live, early)
+        live = Endpoint(resources, self._live, LIVE_CODEC, early)
         live.offer_topics(msg.GraphUpdate, "~/live_graph/update", msg.GraphUpdateResult, "~/live_graph/result")
         live.offer_service(srv.UpdateGraph, "~/update_graph", ("update", "result"))
 

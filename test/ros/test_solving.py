@@ -11,9 +11,11 @@ from robokit_msgs import msg, srv
 
 from robokit_ros import SE3, InputError, Status
 from robokit_ros.examples.inputs import ARM_URDF, demo_arm, reachable_targets, spiral_graph
-from robokit_ros.pose_graph.model import edges
+from robokit_ros.pose_graph import factors as edges
 from robokit_ros.pose_graph.model.weights import ORDERS
 from robokit_ros.requests import ik as ik_requests
+from robokit_ros.requests import live
+from robokit_ros.requests.records import Code
 from robokit_ros.ros.convert.common import flat
 from robokit_ros.ros.convert.graphs import edge_messages, graph_message
 from test.ros.harness import result_of
@@ -192,3 +194,9 @@ def test_the_docs_examples(solver):
         subprocess.run(
             [sys.executable, "-c", example, "--ros-args", "-r", f"__ns:={solver.namespace}"], check=True, timeout=120
         )
+
+
+def test_the_records_and_the_messages_number_things_alike():
+    assert all(getattr(msg.Outcome, code.name) == code for code in Code)
+    for name in ("UPDATE", "QUERY", "RESET", "SAVE", "LOAD"):
+        assert getattr(msg.GraphUpdate, name) == getattr(live, name)

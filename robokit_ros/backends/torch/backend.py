@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from robokit_ros.backends import cpu_kernels
 from robokit_ros.backends.base import Backend, Kernel, SparseFactor
 from robokit_ros.backends.options import BackendOptions
 from robokit_ros.backends.torch.level_cholesky import LevelCholesky, plan_levels
 from robokit_ros.errors import BackendError
-from robokit_ros.lanes.jit import Array
 from robokit_ros.linear.analysis import Elimination, analyze
 from robokit_ros.linear.sparse_cholesky import SparseCholesky
 
@@ -32,49 +32,52 @@ class TorchBackend(Backend):
             self.cuda = CudaKernels(torch.device(self.device))
             self.lane_capacity = self.cuda.lane_capacity
 
-    def asarray(self, values: Any, dtype: str | None = None) -> Array:
+    def asarray(self, values: Any, dtype: str | None = None) -> Tensor:
         if not torch.is_tensor(values):
             values = torch.from_numpy(np.require(values, requirements=["C", "W"]))
         return values.detach().to(self.device, getattr(torch, dtype or self.dtype)).contiguous()
 
-    def to_numpy(self, array: Array) -> Array:
+    def to_numpy(self, array: Tensor) -> Tensor:
         return array.cpu().numpy()
 
-    def zeros(self, *shape: int, dtype: str | None = None) -> Array:
+    def zeros(self, *shape: int, dtype: str | None = None) -> Tensor:
         return torch.zeros(shape, dtype=getattr(torch, dtype or self.dtype), device=self.device)
 
-    def empty(self, *shape: int) -> Array:
+    def empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=getattr(torch, self.dtype), device=self.device)
 
-    def for_each(self, kernel: Kernel, count: int, *arrays: Array) -> None:
+    def for_each(self, kernel: Kernel, count: int, *arrays: Tensor) -> None:
         if self.cuda:
             self.cuda.for_each(kernel, count, arrays)
         else:
             cpu_kernels.for_each(kernel, count, tuple(array.numpy() for array in arrays), self.threads)
 
-    def run_lanes(self, kernel: Kernel, lanes: int, rows: int, *arrays: Array) -> None:
+    def run_lanes(self, kernel: Kernel, lanes: int, rows: int, *arrays: Tensor) -> None:
         if self.cuda:
             self.cuda.run_lanes(kernel, lanes, rows, arrays)
         else:
             cpu_kernels.run_lanes(kernel, lanes, rows, tuple(array.numpy() for array in arrays), self.threads)
 
-    def sum_runs(self, values: Array, starts: Array) -> Array:
+    def sum_runs(self, values: Tensor, starts: Tensor) -> Tensor:
         # The checks that `unsafe` skips would read the device.
         return torch.segment_reduce(values, "sum", offsets=starts, unsafe=True)
 
-    def solve_dense(self, matrices: Array, vectors: Array) -> Array:
+    def solve_dense(self, matrices: Tensor, vectors: Tensor) -> Tensor:
         factors, failures = torch.linalg.cholesky_ex(matrices)
         halfway = torch.linalg.solve_triangular(factors, vectors[..., None], upper=False)
         solutions = torch.linalg.solve_triangular(factors.mT, halfway, upper=True)[..., 0]
         return torch.where(failures[:, None] == 0, solutions, torch.nan)
 
-    def sparse_factors(self, pairs: Array, elimination: Elimination) -> Callable[[int], SparseFactor]:
+    def sparse_factors(self, pairs: Tensor, elimination: Elimination) -> Callable[[int], SparseFactor]:
         if self.cuda:
             return functools.partial(LevelCholesky, plan_levels(pairs, elimination, torch.device(self.device)))
         analysis = analyze(pairs, elimination)
         return lambda block_size: _OnTensors(SparseCholesky(analysis, block_size, self.threads))
 
-    def autograd_jacobian(self, function: Callable[[Array], Array], at: Array) -> Array:
+    def add_at(self, target: Tensor, rows: Tensor, values: Tensor) -> None:
+        target.index_add_(0, rows, values)
+
+    def autograd_jacobian(self, function: Callable[[Tensor], Tensor], at: Tensor) -> Tensor:
         with torch.enable_grad():
             at = at.detach().requires_grad_()
             outputs = function(at)
@@ -88,7 +91,7 @@ class TorchBackend(Backend):
             (pulled,) = torch.autograd.grad(outputs, at, weights, create_graph=True)
             return torch.stack([_gradient(column.sum(), weights) for column in pulled.unbind(1)], 2)
 
-    def signal(self, counters: Array, index: int, value: int) -> None:
+    def signal(self, counters: Tensor, index: int, value: int) -> None:
         # The current stream would wait for the very kernel that is to be stopped, and `fill_` for its processors.
         with torch.cuda.stream(self.cuda.side_stream) if counters.is_cuda else contextlib.nullcontext():
             counters[index : index + 1].copy_(torch.tensor([value], dtype=counters.dtype))
@@ -109,7 +112,7 @@ class TorchBackend(Backend):
             raise BackendError(f"{self.device} ran out of memory; send a smaller batch, or use the CPU") from error
 
 
-def _gradient(scalar: Array, variable: Array) -> Array:
+def _gradient(scalar: Tensor, variable: Tensor) -> Tensor:
     return torch.autograd.grad(scalar, variable, retain_graph=True, materialize_grads=True)[0]
 
 
@@ -117,10 +120,10 @@ class _OnTensors:
     def __init__(self, factor: SparseCholesky) -> None:
         self._factor = factor
 
-    def factor(self, jacobians: Array, diagonal: Array) -> None:
+    def factor(self, jacobians: Tensor, diagonal: Tensor) -> None:
         self._factor.factor(jacobians.numpy(), diagonal.numpy())
 
-    def solve(self, right_side: Array) -> Array:
+    def solve(self, right_side: Tensor) -> Tensor:
         return torch.from_numpy(self._factor.solve(right_side.numpy()))
 
 

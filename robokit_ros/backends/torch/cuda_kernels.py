@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from robokit_ros.backends.base import Kernel
 from robokit_ros.errors import BackendError
 from robokit_ros.lanes.cache import use_checked_files
-from robokit_ros.lanes.jit import Array, Vector, compiled_as, specialized
+from robokit_ros.lanes.jit import Vector, compiled_as, is_cacheable, specialized
 from robokit_ros.lanes.memory import lane_array
 from robokit_ros.lanes.preparation import prepare
 
@@ -29,24 +30,24 @@ _MAX_WORKSPACE_BYTES = 1 << 30
 kernel: Any = None  # stands for the kernel in the entry points below
 
 
-def _own_lanes(workspace: Array, thread: int) -> Vector:
+def _own_lanes(workspace: Tensor, thread: int) -> Vector:
     """A thread's rows of a (warps, rows, 32) workspace, so that a warp's accesses coalesce."""
     return workspace[thread // WARP, :, thread % WARP]
 
 
 @compiled_as(_own_lanes)
-def _(workspace: Array, thread: int) -> Vector:
+def _(workspace: Tensor, thread: int) -> Vector:
     rows = workspace.shape[1]
     return lane_array(workspace, thread // WARP * rows * WARP + thread % WARP, rows, 1, WARP)
 
 
-def for_each_entry(count: int, arrays: tuple[Array, ...]) -> None:
+def for_each_entry(count: int, arrays: tuple[Tensor, ...]) -> None:
     item = cuda.grid(1)
     if item < count:
         kernel(item, *arrays)
 
 
-def lanes_entry(count: int, arrays: tuple[Array, ...]) -> None:
+def lanes_entry(count: int, arrays: tuple[Tensor, ...]) -> None:
     thread = cuda.grid(1)
     if thread < count:
         kernel(_own_lanes(arrays[0], thread), *arrays[1:])
@@ -54,7 +55,8 @@ def lanes_entry(count: int, arrays: tuple[Array, ...]) -> None:
 
 @functools.cache
 def _compiled(template: Callable[..., None], body: Kernel) -> Any:
-    entry = cuda.jit(cache=True)(specialized(template, body))
+    source = specialized(template, body)
+    entry = cuda.jit(cache=is_cacheable(source))(source)
     use_checked_files(entry)
     return entry
 
@@ -68,16 +70,16 @@ class CudaKernels:
         self.side_stream = torch.cuda.Stream(device, priority=-1)  # ordinary ones are handed out again and again
         self.lane_capacity = torch.cuda.get_device_properties(device).multi_processor_count * _THREADS_PER_PROCESSOR
 
-    def for_each(self, body: Kernel, count: int, arrays: tuple[Array, ...]) -> None:
+    def for_each(self, body: Kernel, count: int, arrays: tuple[Tensor, ...]) -> None:
         if count:
             self.launch(_compiled(for_each_entry, body), count, arrays)
 
-    def run_lanes(self, body: Kernel, lanes: int, rows: int, arrays: tuple[Array, ...]) -> None:
+    def run_lanes(self, body: Kernel, lanes: int, rows: int, arrays: tuple[Tensor, ...]) -> None:
         count = max(1, min(lanes, self.lane_capacity, _MAX_WORKSPACE_BYTES // (rows * arrays[0].element_size())))
         workspace = arrays[0].new_zeros((-(-count // WARP), rows, WARP))
         self.launch(_compiled(lanes_entry, body), count, (workspace, *arrays))
 
-    def launch(self, entry: Any, count: int, arrays: tuple[Array, ...]) -> None:
+    def launch(self, entry: Any, count: int, arrays: tuple[Tensor, ...]) -> None:
         name = f"CUDA kernel {entry.py_func.__qualname__} in {arrays[0].dtype}"
 
         def compile_by_an_empty_launch() -> None:
@@ -88,7 +90,7 @@ class CudaKernels:
             prepare(name, compile_by_an_empty_launch)
         self._enqueue(entry, count, arrays)
 
-    def _enqueue(self, entry: Any, count: int, arrays: tuple[Array, ...]) -> None:
+    def _enqueue(self, entry: Any, count: int, arrays: tuple[Tensor, ...]) -> None:
         # The kernel is queued on the stream that owns the tensors, so torch may free them right after.
         with cuda.gpus[self.device.index]:
             stream = cuda.external_stream(torch.cuda.current_stream(self.device).cuda_stream)

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from robokit_ros.lanes.jit import Array, compiled
+from robokit_ros.lanes.jit import compiled
 from robokit_ros.linear.analysis import Analysis, Elimination, analyze
 
 # Launches cost more than flops here, so panels may be wide and half empty.
@@ -30,20 +31,20 @@ class _Batch(NamedTuple):
     fronts: int
     width: int
     size: int
-    variables: Array  # (fronts, size) the variable of each block row
-    parent_blocks: Array  # where each block of the Schur complements is added
+    variables: Tensor  # (fronts, size) the variable of each block row
+    parent_blocks: Tensor  # where each block of the Schur complements is added
 
 
 class Plan(NamedTuple):
     batches: list[_Batch]
     block_count: int
-    factor_blocks: Array  # where each factor's four products are added
-    diagonal_blocks: Array  # per variable
-    padding_blocks: Array  # diagonal blocks of padded pivots
+    factor_blocks: Tensor  # where each factor's four products are added
+    diagonal_blocks: Tensor  # per variable
+    padding_blocks: Tensor  # diagonal blocks of padded pivots
 
 
 @compiled
-def _heights_in_tree(parents: Array) -> Array:
+def _heights_in_tree(parents: Tensor) -> Tensor:
     levels = np.zeros(len(parents), np.int64)
     for node in range(len(parents)):
         if parents[node] >= 0:
@@ -60,7 +61,7 @@ class _Fronts:
         classes = _heights_in_tree(analysis.parents) * 64 + np.log2(heights).astype(int) // 2
         order, tails = np.argsort(classes, kind="stable"), heights - widths
         padded_widths, sizes, starts = np.zeros((3, len(heights)), np.int64)
-        self.groups: list[tuple[Array, int, int, int]] = []  # supernodes, and their first block, width and size
+        self.groups: list[tuple[Tensor, int, int, int]] = []  # supernodes, and their first block, width and size
         self.block_count = 0
         for nodes in np.split(order, np.flatnonzero(np.diff(classes[order])) + 1):
             padded_widths[nodes] = width = int(widths[nodes].max())
@@ -75,7 +76,7 @@ class _Fronts:
         self.rows, self._variable_count = on_device(analysis.rows), len(analysis.order)
         self._sorted_rows = torch.repeat_interleave(self.widths + self.tails) * self._variable_count + self.rows
 
-    def blocks(self, nodes: Array, rows: Array) -> Array:
+    def blocks(self, nodes: Tensor, rows: Tensor) -> Tensor:
         """The blocks for every pair of (n, k) rows, flat; a pair with a negative row gets the spare block."""
         nodes = nodes[:, None]
         index = torch.searchsorted(self._sorted_rows, nodes * self._variable_count + rows) - self.row_starts[nodes]
@@ -84,7 +85,7 @@ class _Fronts:
         return blocks.masked_fill_((rows[:, :, None] < 0) | (rows[:, None, :] < 0), self.block_count).reshape(-1)
 
 
-def plan_levels(pairs: Array, elimination: Elimination, device: Any) -> Plan:
+def plan_levels(pairs: Tensor, elimination: Elimination, device: Any) -> Plan:
     analysis = analyze(pairs, elimination, _PANEL_WIDTH, _PANEL_SLACK)
     fronts, variable_count = _Fronts(analysis, device), len(analysis.order)
     variable_of = fronts.on_device(np.append(analysis.order, variable_count))
@@ -135,7 +136,7 @@ class LevelCholesky:
     def __init__(self, plan: Plan, block_size: int) -> None:
         self._plan, self._block, device = plan, block_size, plan.diagonal_blocks.device
 
-        def zeros(*shape: int) -> Array:
+        def zeros(*shape: int) -> Tensor:
             return torch.zeros(shape, dtype=torch.float64, device=device)
 
         self._fronts = zeros(plan.block_count + 1, block_size, block_size)
@@ -144,7 +145,7 @@ class LevelCholesky:
         self._calls: collections.Counter[str] = collections.Counter()
         self._replays: dict[str, Callable[[], None]] = {}
 
-    def factor(self, jacobians: Array, diagonal: Array) -> None:
+    def factor(self, jacobians: Tensor, diagonal: Tensor) -> None:
         plan, fronts = self._plan, self._fronts.zero_()
         products = torch.einsum("eaki,ebkj->eabij", jacobians, jacobians)
         fronts.index_add_(0, plan.factor_blocks, products.reshape(-1, self._block, self._block))
@@ -153,7 +154,7 @@ class LevelCholesky:
         )
         self._run(self._eliminate_levels)
 
-    def solve(self, right_side: Array) -> Array:
+    def solve(self, right_side: Tensor) -> Tensor:
         self._x[:-1] = right_side
         self._run(self._substitute_levels)
         return self._x[:-1].clone()
@@ -184,7 +185,7 @@ class LevelCholesky:
     def _substitute_levels(self) -> None:
         x, b, levels = self._x, self._block, list(zip(self._plan.batches, self._panels, strict=True))
 
-        def gather(variables: Array) -> Array:
+        def gather(variables: Tensor) -> Tensor:
             x[-1].zero_()  # the spare row, where a failed graph's NaN would otherwise reach the others
             return x[variables].reshape(len(variables), variables.shape[1] * b, 1)
 

@@ -8,7 +8,7 @@ import numpy as np
 from robokit_ros.errors import InputError, unknown_name
 from robokit_ros.inputs import as_floats, as_rows
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lanes.primitives import namespace
+from robokit_ros.lanes.libraries import is_tensor
 from robokit_ros.lie import se3
 from robokit_ros.lie.space import Numbers
 
@@ -19,7 +19,7 @@ FreeAxes = str | Iterable[str] | Mapping[str, str | Iterable[str]]
 
 def shaped_targets(targets: Any, tips: int) -> Array:
     """(B, tips, 7), as an array or as the tensor that it was."""
-    if type(targets) is not np.ndarray and namespace(targets) is np:
+    if type(targets) is not np.ndarray and not is_tensor(targets):
         targets = as_floats(targets, "targets")
     shape = targets.shape
     if (tips == 1 and 0 < len(shape) <= 2 and shape[-1] == 7) or (shape[-2:] == (tips, 7) and len(shape) <= 3):

@@ -7,43 +7,43 @@ of a SIMD register or by one CUDA thread.
 """
 
 import math
-from typing import NamedTuple
 
-from robokit_ros.ik.kernel.problem import GOAL_COLUMNS, ROTATION_WEIGHT, IKProblem, squared_errors
+from robokit_ros.ik.goals.pose import ROTATION_WEIGHT, load_targets, set_tolerances, squared_errors
+from robokit_ros.ik.kernel.problem import IKProblem
+from robokit_ros.ik.kernel.tables import (
+    ATTEMPT,
+    ATTEMPT_LIMIT,
+    COST,
+    COUNTER_COUNT,
+    DAMPING,
+    GRADIENT_NORM,
+    INITIAL_COST,
+    INTERRUPTION,
+    IS_LENGTH,
+    IS_NEW,
+    ITERATIONS,
+    LOWER,
+    MAX_STEP,
+    ORIENTATION_ERROR,
+    OUT_OF_REACH,
+    PATIENCE,
+    PERIOD,
+    POSITION_ERROR,
+    POSITIONS,
+    SOLVE_LOWER,
+    SOLVE_UPPER,
+    STATUS,
+    STRAND,
+    UPPER,
+    Job,
+)
 from robokit_ros.lanes.jit import Array, Value, Vector, shared
-from robokit_ros.lanes.memory import atomic_add, atomic_max, atomic_read, number, read, single_lane, write
+from robokit_ros.lanes.memory import atomic_add, atomic_max, atomic_read, number, single_lane
 from robokit_ros.lanes.primitives import any_of, clip, full_like, is_finite, rint, sqrt, where
-from robokit_ros.lie import se3
-from robokit_ros.lie.space import inner, subtract
 from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, INVALID_INPUT, MAX_ITERATIONS, NO_PROGRESS
-
-# A row of results: these columns, then the joint positions.
-STATUS, ITERATIONS, COST, GRADIENT_NORM, DAMPING = range(5)  # as in `State`
-POSITION_ERROR, ORIENTATION_ERROR, OUT_OF_REACH, ATTEMPT, INITIAL_COST, POSITIONS = range(5, 11)
-# A lane's notes: the same up to POSITIONS, then these.
-STRAND, ATTEMPT_LIMIT, PATIENCE, IS_NEW, NOTE_COUNT = range(POSITIONS, POSITIONS + 5)
-# The counters: these, then for racing the winning attempt and the ended strands of each target.
-NEXT_STRAND, INTERRUPTION, COUNTER_COUNT = 0, 16, 32  # on separate cache lines
-# A row of the joints table.
-SOLVE_LOWER, SOLVE_UPPER, LOWER, UPPER, PERIOD, MAX_STEP, IS_LENGTH, JOINT_COLUMNS = range(8)
-# The policy, which ends with the optimizer's settings.
-POSITION_TOLERANCE, ORIENTATION_TOLERANCE, ROUNDING, LEVER = range(4)
-DAMPING_PER_COST, SLOW_RATIO, SEED_PATIENCE, RESTART_PATIENCE, HEAD_START, KEEPS_ALL, SETTINGS = range(4, 11)
 
 _ATTEMPTS_BEYOND_REACH = 8  # enough to find the closest pose
 _JUDGED_WHEN_LATE = 1024  # targets whose seeds are still evaluated after an interruption
-
-
-class Job(NamedTuple):
-    targets: Array  # (B, tips, 7)
-    seeds: Array  # (B, dof), or one row for all
-    joints: Array
-    restarts: Array  # (attempts − 1, dof)
-    policy: Array
-    results: Array  # (B·racers, columns)
-    counters: Array
-    racers: int
-    keeps_all: bool  # the strands do not race: each one's result is wanted
 
 
 @shared
@@ -65,51 +65,43 @@ def is_beaten(job: Job, strand: int, attempt: int) -> bool:
 
 
 @shared
-def start_strand(job: Job, problem: IKProblem, notes: Vector, lane: int, strand: int) -> bool:
-    """Load a strand's target and first seed. False if there is nothing for it to try."""
-    target, like = strand // job.racers, notes[0]
-    lower, upper = single_lane(problem.lower, lane), single_lane(problem.upper, lane)
-    poison = swing = distance = full_like(like, 0.0)
+def _load_bounds(job: Job, problem: IKProblem, lane: int, target: int, like: Value) -> Value:
+    """Returns the sum of the seed's sizes, which is NaN for a bad one."""
+    lower, upper, swing = single_lane(problem.lower, lane), single_lane(problem.upper, lane), full_like(like, 0.0)
     for i in range(len(lower)):
         seed = _seed(job, target, i, like)
         lower[i] = clip(seed - job.joints[i, MAX_STEP], job.joints[i, SOLVE_LOWER], job.joints[i, SOLVE_UPPER])
         upper[i] = clip(seed + job.joints[i, MAX_STEP], job.joints[i, SOLVE_LOWER], job.joints[i, SOLVE_UPPER])
-        poison += 0.0 * seed
         swing += abs(seed)
+    return swing
 
-    notes[OUT_OF_REACH] = 0.0
-    inverse_targets = single_lane(problem.inverse_targets, lane)
-    for tip in range(len(problem.goals)):
-        write(inverse_targets, 7 * tip, read(job.targets, 7 * (target * len(problem.goals) + tip), se3.IDENTITY))
-        pose = read(inverse_targets, 7 * tip, se3.IDENTITY)
-        write(inverse_targets, 7 * tip, se3.inverse(se3.normalize(pose)))
-        squared_norm = inner(pose[3:6], pose[3:6]) + pose[6] * pose[6]
-        distance += abs(pose[0]) + abs(pose[1]) + abs(pose[2])
-        poison += where((squared_norm > 1e-12) & (squared_norm + distance < 1e12), 0.0, math.nan)
-        reach = read(problem.goals, GOAL_COLUMNS * tip + 6, (0, 0, 0, 0))
-        offset = subtract(pose[:3], reach[:3])
-        if any_of(sqrt(inner(offset, offset)) - job.policy[POSITION_TOLERANCE] > reach[3]):
-            notes[OUT_OF_REACH] = 1.0
+
+@shared
+def start_strand(job: Job, problem: IKProblem, notes: Vector, lane: int, strand: int) -> bool:
+    """Load a strand's target and first seed. False if there is nothing for it to try."""
+    target, like, policy = strand // job.racers, notes[0], job.policy
+    swing = _load_bounds(job, problem, lane, target, like)
+    distance, is_beyond = load_targets(problem.goal, lane, job.targets, target, policy.position_tolerance)
+    notes[OUT_OF_REACH] = 1.0 if is_beyond else 0.0
 
     # Success is claimed only by a margin that covers the rounding of this precision.
-    turning = (swing + 2.0 * full_like(like, len(problem.structure))) * job.policy[ROUNDING]
-    position = job.policy[POSITION_TOLERANCE] - turning * job.policy[LEVER] - 2.0 * distance * job.policy[ROUNDING]
-    orientation = job.policy[ORIENTATION_TOLERANCE] - turning
-    write(single_lane(problem.squared_tolerances, lane), 0, (position * abs(position), orientation * abs(orientation)))
+    turning = (swing + 2.0 * full_like(like, len(problem.tree.structure))) * policy.rounding
+    position = policy.position_tolerance - turning * policy.lever - 2.0 * distance * policy.rounding
+    set_tolerances(problem.goal, lane, position, policy.orientation_tolerance - turning)
 
     attempt, limit = strand - target * job.racers, len(job.restarts) + 1
-    if any_of(notes[OUT_OF_REACH] > 0.0):
+    if is_beyond:
         limit = min(limit, _ATTEMPTS_BEYOND_REACH)
     notes[STRAND], notes[ATTEMPT], notes[ATTEMPT_LIMIT] = strand, attempt, limit
     row = job.results[strand]
     row[STATUS], row[COST], row[ATTEMPT] = NO_PROGRESS, math.inf, -1
-    is_valid = any_of(is_finite(poison))
+    is_valid = any_of(is_finite(swing + distance))
     if is_valid and not (target >= _JUDGED_WHEN_LATE and atomic_read(job.counters, INTERRUPTION)):
         return _start_attempt(job, problem, notes, lane, attempt)
     row[STATUS], row[ITERATIONS], row[OUT_OF_REACH] = NO_PROGRESS if is_valid else INVALID_INPUT, 0, 0
     for column in (COST, GRADIENT_NORM, DAMPING, POSITION_ERROR, ORIENTATION_ERROR, INITIAL_COST):
         row[column] = math.inf if is_valid else math.nan
-    for i in range(len(lower)):
+    for i in range(len(job.joints)):
         row[POSITIONS + i] = number(_seed(job, target, i, like))
     return False
 
@@ -128,14 +120,14 @@ def _start_attempt(job: Job, problem: IKProblem, notes: Vector, lane: int, attem
         else:
             positions[i] = job.restarts[attempt - 1, i]
     notes[ATTEMPT], notes[IS_NEW] = attempt, 1.0
-    notes[PATIENCE] = job.policy[SEED_PATIENCE if attempt == 0 else RESTART_PATIENCE]
+    notes[PATIENCE] = job.policy.seed_patience if attempt == 0 else job.policy.restart_patience
     return True
 
 
 @shared
 def _nearest_turn(job: Job, strand: int, i: int, position: Value) -> Value:
     """Of the turns within the limits, the one nearest the seed."""
-    _, _, lower, upper, period = read(job.joints, JOINT_COLUMNS * i, (0, 0, 0, 0, 0))
+    lower, upper, period = job.joints[i, LOWER], job.joints[i, UPPER], job.joints[i, PERIOD]
     q = position + period * rint((_seed(job, strand // job.racers, i, position) - position) * (0.5 / math.pi))
     return clip(where(q < lower, q + period, where(q > upper, q - period, q)), lower, upper)
 
@@ -143,8 +135,8 @@ def _nearest_turn(job: Job, strand: int, i: int, position: Value) -> Value:
 @shared
 def _record(job: Job, problem: IKProblem, notes: Vector, lane: int, strand: int) -> None:
     row, positions = job.results[strand], single_lane(problem.positions, lane)
-    notes[POSITION_ERROR], notes[ORIENTATION_ERROR] = squared_errors(single_lane(problem.residual, lane))
-    turned, lever = full_like(notes[0], 0.0), full_like(notes[0], job.policy[LEVER])
+    notes[POSITION_ERROR], notes[ORIENTATION_ERROR] = squared_errors(problem.goal, single_lane(problem.residual, lane))
+    turned, lever = full_like(notes[0], 0.0), full_like(notes[0], job.policy.lever)
     for i in range(len(positions)):
         q = _nearest_turn(job, strand, i, positions[i])
         row[POSITIONS + i] = number(q)
@@ -152,9 +144,9 @@ def _record(job: Job, problem: IKProblem, notes: Vector, lane: int, strand: int)
         lever += job.joints[i, IS_LENGTH] * abs(q)
 
     # Whole turns were added after the pose was judged, and a long slide magnifies their rounding.
-    angle = turned * job.policy[ROUNDING]
-    position_holds = sqrt(notes[POSITION_ERROR]) + angle * lever <= job.policy[POSITION_TOLERANCE]
-    orientation_holds = sqrt(notes[ORIENTATION_ERROR]) + angle * ROTATION_WEIGHT <= job.policy[ORIENTATION_TOLERANCE]
+    angle = turned * job.policy.rounding
+    position_holds = sqrt(notes[POSITION_ERROR]) + angle * lever <= job.policy.position_tolerance
+    orientation_holds = sqrt(notes[ORIENTATION_ERROR]) + angle * ROTATION_WEIGHT <= job.policy.orientation_tolerance
     is_spoilt = (notes[STATUS] == CONVERGED_TOLERANCE) & ~(position_holds & orientation_holds)
     notes[STATUS] = where(is_spoilt, NO_PROGRESS, notes[STATUS])
     for column in range(ATTEMPT):
@@ -178,7 +170,7 @@ def continue_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> b
         solved = any_of(notes[STATUS] == CONVERGED_TOLERANCE)
         if not is_polish:
             job.results[strand, ATTEMPT] = attempt
-    if solved and job.racers > 1 and not is_polish and not job.keeps_all:
+    if solved and job.racers > 1 and not is_polish and not int(job.policy.keeps_all):
         atomic_max(job.counters, _race_counter(strand // job.racers), len(job.restarts) + 1 - attempt)
     return not solved and _start_attempt(job, problem, notes, lane, attempt + job.racers)
 
@@ -186,7 +178,7 @@ def continue_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> b
 @shared
 def end_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> bool:
     """The last strand of a target moves the best row to the first. True if it goes on to polish that."""
-    if job.keeps_all:
+    if int(job.policy.keeps_all):
         return False
     target = int(number(notes[STRAND])) // job.racers
     first, results = target * job.racers, job.results

@@ -12,7 +12,7 @@ from robokit_ros.errors import InputError
 from robokit_ros.ik.chain_solver import Plan
 from robokit_ros.ik.goals.arguments import shaped_targets
 from robokit_ros.ik.kernel.launcher import Leash
-from robokit_ros.ik.kernel.schedule import COST, INITIAL_COST, POSITIONS, STATUS
+from robokit_ros.ik.kernel.tables import COST, INITIAL_COST, POSITIONS, STATUS
 from robokit_ros.ik.result import IKResult
 from robokit_ros.ik.solver import IKSolver
 from robokit_ros.inputs import as_floats

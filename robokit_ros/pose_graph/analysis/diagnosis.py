@@ -8,7 +8,6 @@ from robokit_ros.lanes.jit import Array
 from robokit_ros.linear.analysis import group_by
 from robokit_ros.pose_graph.analysis.uncertainty import Uncertainty
 from robokit_ros.pose_graph.model.contents import GraphData, edge_namer
-from robokit_ros.pose_graph.model.edges import BETWEEN
 from robokit_ros.pose_graph.solver.cost import measured_dimensions
 
 _LISTED = 5
@@ -38,7 +37,7 @@ def diagnose(
     is_poor_fit = chi2 > max(_POOR_FIT_RATIO * freedom, chdtri(max(freedom, 1), _POOR_FIT_CHANCE))
     verdict = ": far too high, so some edges are false or their weights too confident" if is_poor_fit else ""
     findings = [f"χ² is {chi2:.6g} for {freedom} degrees of freedom{verdict}"]
-    rejected = is_outlier[layout.kinds != BETWEEN]
+    rejected = is_outlier[~layout.is_binary]
     if 2 * rejected.sum() > len(rejected):
         is_poor_fit = True
         findings.append(f"{rejected.sum()} of {len(rejected)} priors were rejected, so the map may be misplaced")

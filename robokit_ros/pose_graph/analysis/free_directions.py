@@ -9,7 +9,6 @@ import numpy as np
 from robokit_ros.lanes.jit import Array
 from robokit_ros.linear.analysis import analyze, eliminate
 from robokit_ros.linear.sparse_cholesky import SparseCholesky
-from robokit_ros.pose_graph.model.edges import BETWEEN
 from robokit_ros.pose_graph.model.layout import Layout, connect
 from robokit_ros.pose_graph.solver.cost import measured_dimensions
 
@@ -20,19 +19,19 @@ _SURVIVING = 1e-4
 def free_directions(layout: Layout, poses: Array, jacobians: Array) -> Array:
     """(N, d): per pose a unit tangent along which it is free, or zeros."""
     group, ends, size = layout.group, layout.ends, layout.group.tangent_size
-    is_rigid, is_between = layout.is_active & (measured_dimensions(layout) == size), layout.kinds == BETWEEN
-    clusters, _ = connect(ends, is_rigid & is_between, len(poses))
+    is_rigid, is_binary = layout.is_active & (measured_dimensions(layout) == size), layout.is_binary
+    clusters, _ = connect(ends, is_rigid & is_binary, len(poses))
     can_move = clusters == np.arange(len(poses))
-    can_move[clusters[layout.unknown_of < 0]] = can_move[clusters[ends[is_rigid & ~is_between, 1]]] = False
+    can_move[clusters[layout.unknown_of < 0]] = can_move[clusters[ends[is_rigid & ~is_binary, 1]]] = False
     directions = np.zeros((len(poses), size))
     if not can_move.any():
         return directions
 
     variable_of = np.where(can_move, np.cumsum(can_move) - 1, -1)[clusters]
     spreads = group.adjoint(group.between(poses, poses[clusters]))  # a cluster's motion, seen at each pose
-    used = np.flatnonzero(layout.is_active & (~is_between | (clusters[ends[:, 0]] != clusters[ends[:, 1]])))
+    used = np.flatnonzero(layout.is_active & (~is_binary | (clusters[ends[:, 0]] != clusters[ends[:, 1]])))
     pairs = variable_of[ends[used]]
-    pairs[~is_between[used], 0] = -1
+    pairs[~is_binary[used], 0] = -1
     blocks = jacobians[used] @ spreads[ends[used]]
     blocks[pairs < 0] = 0.0
     blocks /= np.sqrt((blocks**2).sum(axis=(1, 3), keepdims=True)) + 1e-300  # only which rows exist matters

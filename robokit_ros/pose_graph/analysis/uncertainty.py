@@ -11,7 +11,6 @@ from robokit_ros.linear.analysis import analyze
 from robokit_ros.linear.inverse import SelectedInverse, projected_inverse
 from robokit_ros.linear.sparse_cholesky import SparseCholesky
 from robokit_ros.pose_graph.analysis.free_directions import free_directions
-from robokit_ros.pose_graph.model.edges import BETWEEN
 from robokit_ros.pose_graph.model.layout import Layout
 from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.solver.cost import EdgeCosts
@@ -64,7 +63,7 @@ class Uncertainty:
         """rᵀ(I + JΣJᵀ)⁻¹r of edges that are not in the graph: the χ² that adding each would add."""
         edges, layout = EdgeCosts(candidates, self._backend), self.layout
         edges.evaluate(self.poses, linearize=True)
-        pairs, is_binary = layout.unknown_of[candidates.ends], candidates.kinds == BETWEEN
+        pairs, is_binary = layout.unknown_of[candidates.ends], candidates.is_binary
         pairs[~is_binary, 0] = -1
         spread = np.eye(layout.group.tangent_size) + self._project(pairs, edges.jacobians)
         chi2 = (edges.residuals * _solved(spread, edges.residuals)).sum(axis=1)
@@ -81,7 +80,7 @@ class Uncertainty:
             spread += jacobians[:, a] @ self._inverse.blocks(pairs[:, [a, b]]) @ jacobians[:, b].swapaxes(1, 2)
         # An edge that closes no loop has no residual and no redundancy; the margin makes that 0, not 0/0.
         residuals = self._edges.residuals[edges]
-        released = _solved((1.0 + 1e-6) * np.eye(spread.shape[1]) - spread, residuals)
+        released = _solved((1.0 + 1e-6) * np.eye(jacobians.shape[-1]) - spread, residuals)
         return (residuals * released).sum(axis=1), (released**2).sum(axis=1)
 
     def _project(self, pairs: Array, jacobians: Array) -> Array:

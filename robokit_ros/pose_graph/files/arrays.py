@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from robokit_ros.lanes.jit import Array
+from robokit_ros.pose_graph.factors.registry import rows_by_kind
 from robokit_ros.pose_graph.model import edges as table
 from robokit_ros.pose_graph.model.contents import GraphData, edge_namer
 
@@ -29,16 +30,14 @@ def graph_from_arrays(arrays: Mapping[str, Array]) -> GraphData:
     graph, kinds = GraphData(bool(arrays["planar"])), arrays["edge_kinds"]
     graph.add_guesses(arrays["keys"], arrays["poses"])
     graph.fix(arrays["fixed"])
-    parts, rows_by_kind = [], [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
-    for rows in rows_by_kind:
-        kind, keys = int(kinds[rows[0]]), arrays["edge_keys"][rows]
-        width, size = table.measurement_size(graph.group, kind), table.residual_size(graph.group, kind)
-        measurements, information = arrays["measurements"][rows, :width], arrays["information"][rows, :size, :size]
+    parts, by_kind = [], dict(rows_by_kind(graph.group, kinds))
+    for kind, rows in by_kind.items():
+        form, keys, trusted = kind.form(graph.group), arrays["edge_keys"][rows], arrays["trusted"][rows]
+        measurements = arrays["measurements"][rows, : form.measurement_size]
+        information = arrays["information"][rows, : form.residual_size, : form.residual_size]
         parts.append(
-            table.make_edges(
-                graph.group, kind, keys, measurements, information, arrays["trusted"][rows], edge_namer(keys)
-            )
+            table.make_edges(graph.group, kind.number, keys, measurements, information, trusted, edge_namer(keys))
         )
     if parts:
-        graph.extend(table.concatenate(parts).take(np.argsort(np.concatenate(rows_by_kind))))
+        graph.extend(table.concatenate(parts).take(np.argsort(np.concatenate(list(by_kind.values())))))
     return graph

@@ -9,9 +9,11 @@ from robokit_ros.errors import InputError
 from robokit_ros.inputs import refuse_rows
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import SE3
-from robokit_ros.pose_graph.files.formats import FORMATS, OFFSET_TAG, QUATERNION_TO_RADIANS, VERTEX, LineFormat
+from robokit_ros.pose_graph.factors.registry import KINDS
+from robokit_ros.pose_graph.files.formats import OFFSET_TAG, QUATERNION_TO_RADIANS, LineFormat
 from robokit_ros.pose_graph.model import edges as table
 from robokit_ros.pose_graph.model.contents import G
+from robokit_ros.pose_graph.model.variables import POSE, check_poses
 from robokit_ros.pose_graph.model.weights import read_information
 
 ROTATION_READINGS = ("radians", "quaternion")
@@ -32,19 +34,22 @@ def parse_graph(text: str, make: Callable[[bool], G], rotation_information: str,
         raise InputError(
             f"rotation_information must be one of {', '.join(ROTATION_READINGS)}, got {rotation_information!r}"
         )
-    by_tag = _split_by_tag(text, ignore_tags)
+    kinds = {tag: kind for kind in KINDS.values() for tag in kind.tags}
+    formats = {**POSE.tags, **{tag: kind.tags[tag] for tag, kind in kinds.items()}}
+    by_tag = _split_by_tag(text, formats, ignore_tags)
     fixes, offsets = by_tag.pop("FIX", _Lines([], [])), by_tag.pop(OFFSET_TAG, _Lines([], []))
-    graph = make(_is_planar(by_tag))
+    graph = make(_is_planar(by_tag, formats))
     graph.rotation_information = rotation_information
 
     vertices, edges, edge_lines = [], [], []
     for tag, lines in by_tag.items():
-        form = FORMATS[tag]
-        integers, values = _parse_rows(lines, form.integer_count, form.value_count + form.triangle_size, form)
+        form, kind = formats[tag], kinds.get(tag)
+        key_count = len(kind.variables) if kind else 1
+        integers, values = _parse_rows(lines, key_count + form.has_offset, form.value_count + form.triangle_size, form)
         measurements = values[:, : form.value_count]
         measurements = form.convert(measurements) if form.convert else measurements
-        if form.kind == VERTEX:
-            table.check_poses(graph.group, measurements, lines.name)
+        if kind is None:
+            check_poses(graph.group, measurements, lines.name)
             vertices.append((integers[:, 0], measurements, np.array(lines.numbers)))
             continue
         if form.has_offset:
@@ -52,8 +57,9 @@ def parse_graph(text: str, make: Callable[[bool], G], rotation_information: str,
         information = _information(values[:, form.value_count :], form, lines)
         if rotation_information == "quaternion" and form.may_weigh_a_quaternion:
             information *= QUATERNION_TO_RADIANS
-        keys = np.ascontiguousarray(integers[:, [0, 1 if form.kind == table.BETWEEN else 0]])
-        edges.append(table.make_edges(graph.group, form.kind, keys, measurements, information, None, lines.name))
+        keys = np.ascontiguousarray(integers[:, [0, key_count - 1]])
+        measurements = table.padded(measurements, kind.form(graph.group).measurement_size)
+        edges.append(table.make_edges(graph.group, kind.number, keys, measurements, information, None, lines.name))
         edge_lines += lines.numbers
 
     if edges:
@@ -69,7 +75,7 @@ def parse_graph(text: str, make: Callable[[bool], G], rotation_information: str,
     return graph
 
 
-def _split_by_tag(text: str, ignore_tags: Collection[str]) -> dict[str, _Lines]:
+def _split_by_tag(text: str, known: Collection[str], ignore_tags: Collection[str]) -> dict[str, _Lines]:
     by_tag: dict[str, _Lines] = {}
     for number, line in enumerate(text.split("\n"), 1):
         fields = line.partition("#")[0].split(None, 1)
@@ -77,7 +83,7 @@ def _split_by_tag(text: str, ignore_tags: Collection[str]) -> dict[str, _Lines]:
             continue
         tag = fields[0]
         if tag not in by_tag:
-            if tag not in FORMATS and tag not in ("FIX", OFFSET_TAG):
+            if tag not in known and tag not in ("FIX", OFFSET_TAG):
                 raise InputError(
                     f"line {number}: cannot honour the tag {tag[:40]!r}. The file must be UTF-8 text in g2o or TORO "
                     "form; to leave such lines out on purpose, name the tag in ignore_tags (--ignore-tag)"
@@ -90,10 +96,10 @@ def _split_by_tag(text: str, ignore_tags: Collection[str]) -> dict[str, _Lines]:
     return by_tag
 
 
-def _is_planar(by_tag: dict[str, _Lines]) -> bool:
+def _is_planar(by_tag: dict[str, _Lines], formats: dict[str, LineFormat]) -> bool:
     first_lines: dict[bool, int] = {}
     for tag, lines in by_tag.items():
-        first_lines.setdefault(FORMATS[tag].planar, lines.numbers[0])
+        first_lines.setdefault(formats[tag].planar, lines.numbers[0])
     if not first_lines:
         raise InputError("the file has no vertex and no edge")
     if len(first_lines) > 1:

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from robokit_ros.errors import InputError
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import spatial
-from robokit_ros.pose_graph.files.formats import FORMATS, OFFSET_TAG, QUATERNION_TO_RADIANS, VERTEX
+from robokit_ros.pose_graph.factors.kind import FactorKind
+from robokit_ros.pose_graph.factors.registry import rows_by_kind
+from robokit_ros.pose_graph.files.formats import OFFSET_TAG, QUATERNION_TO_RADIANS
 from robokit_ros.pose_graph.model.contents import GraphData
-from robokit_ros.pose_graph.model.edges import BETWEEN, POSITION_PRIOR
+from robokit_ros.pose_graph.model.variables import POSE
 
 _ROWS_AT_ONCE = 4096  # Python floats take several times the memory of an array
 
@@ -19,40 +22,42 @@ def _joined(*columns: Array) -> Iterator[str]:
             yield " ".join(repr(number) for part in parts for number in part)
 
 
-def _tag(planar: bool, kind: int, has_lever_arm: bool = False) -> str:
-    return next(
-        tag
-        for tag, form in FORMATS.items()
-        if (form.planar, form.kind, "LEVER" in tag) == (planar, kind, has_lever_arm)
-    )
+def _rows_by_tag(graph: GraphData) -> Iterator[tuple[str, FactorKind, Array]]:
+    for kind, rows in rows_by_kind(graph.group, graph.edges.kinds):
+        for tag, form in kind.tags.items():
+            if form.planar == graph.planar and not form.convert:
+                fits = ~graph.edges.measurements[rows, form.value_count :].any(axis=1)
+                if fits.any():
+                    yield tag, kind, rows[fits]
+                rows = rows[~fits]
+        if len(rows):
+            raise InputError(f"edge {rows[0]}: a g2o file has no tag for a factor of the kind {kind.name!r}")
 
 
 def g2o_lines(graph: GraphData, poses: Array) -> Iterator[str]:
-    edges, size = graph.edges, graph.group.point_size
-    has_lever_arm = (edges.kinds == POSITION_PRIOR) & edges.measurements[:, size:].any(axis=1)
-    variants = 2 * edges.kinds + has_lever_arm
-    tags = {variant: _tag(graph.planar, variant // 2, bool(variant % 2)) for variant in np.unique(variants).tolist()}
-    if any(FORMATS[tag].has_offset for tag in tags.values()):
+    edges, tagged = graph.edges, list(_rows_by_tag(graph))
+    if any(kind.tags[tag].has_offset for tag, kind, _ in tagged):
         yield f"{OFFSET_TAG} 0 0 0 0 0 0 0 1\n"
     if len(graph.declared_poses[0]) or not np.isnan(poses).all():
         # The identity is what a missing guess means, and the line keeps the pose and its place in the order.
-        poses, vertex_tag = np.where(np.isnan(poses), graph.group.identity(), poses), _tag(graph.planar, VERTEX)
+        poses = np.where(np.isnan(poses), graph.group.identity(), poses)
+        vertex_tag = next(tag for tag, form in POSE.tags.items() if form.planar == graph.planar)
         yield from (f"{vertex_tag} {text}\n" for text in _joined(graph.keys[:, None], poses))
 
-    texts = {}
-    for variant, tag in tags.items():
-        form, rows = FORMATS[tag], edges.take(variants == variant)
+    texts, edge_tags = {}, np.empty(len(edges.kinds), object)
+    for tag, kind, numbers in tagged:
+        form, rows, edge_tags[numbers] = kind.tags[tag], edges.take(numbers), tag
         information = rows.information
         if graph.rotation_information == "quaternion" and form.may_weigh_a_quaternion:
             information = information / QUATERNION_TO_RADIANS
         triangle_rows, triangle_columns = form.triangle_indexes()
-        texts[variant] = _joined(
-            rows.keys[:, : 2 if form.kind == BETWEEN else 1],
+        texts[tag] = _joined(
+            rows.keys[:, : len(kind.variables)],
             np.zeros((len(rows.keys), int(form.has_offset)), int),
             rows.measurements[:, : form.value_count],
             information[:, triangle_rows, triangle_columns],
         )
-    yield from (f"{tags[variant]} {next(texts[variant])}\n" for variant in variants.tolist())
+    yield from (f"{tag} {next(texts[tag])}\n" for tag in edge_tags)
     yield from (f"FIX {key}\n" for key in graph.fixed.tolist())
 
 

@@ -13,10 +13,11 @@ from robokit_ros.errors import InputError
 from robokit_ros.files import PathLike, replacing
 from robokit_ros.inputs import as_keys, refuse_rows
 from robokit_ros.lanes.jit import Array
+from robokit_ros.pose_graph.factors.registry import IS_BINARY, MEASURES_POSE
 from robokit_ros.pose_graph.files.arrays import graph_arrays, graph_from_arrays
 from robokit_ros.pose_graph.graph import PoseGraph
 from robokit_ros.pose_graph.model.contents import GraphData
-from robokit_ros.pose_graph.model.edges import BETWEEN, POSE_PRIOR, Edges, no_edges
+from robokit_ros.pose_graph.model.edges import Edges, no_edges
 from robokit_ros.pose_graph.model.layout import Layout
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.solve import DEFAULT_OPTIONS, solve_graphs
@@ -268,6 +269,9 @@ class LiveGraph:
         """Put new poses where their edges say. Any edge left over closes a loop."""
         maths, poses, edges = self.group.maths, self._poses.columns[1], Edges._make(self._edges.columns[1:])
 
+        def is_link(row: int) -> bool:
+            return IS_BINARY[edges.kinds[row]] and MEASURES_POSE[edges.kinds[row]]
+
         def measured(row: int) -> tuple[int, int, Any]:
             start, end = edges.keys[row].tolist()
             return start, end, maths.normalize(tuple(edges.measurements[row, : self.group.size].tolist()))
@@ -278,10 +282,7 @@ class LiveGraph:
         # Trusted edges go first, so that a false closure does not place a pose.
         pending = sorted(ready, key=lambda row: not edges.is_trusted[row])
         while unplaced:
-            links = (
-                r for r in pending if edges.kinds[r] == BETWEEN and len(unplaced & set(edges.keys[r].tolist())) == 1
-            )
-            row = next(links, None)
+            row = next((r for r in pending if is_link(r) and len(unplaced & set(edges.keys[r].tolist())) == 1), None)
             if row is None:  # the start of a new component
                 key = min(unplaced, key=self._rows.__getitem__)
                 pose = maths.IDENTITY if np.isnan(poses[self._rows[key], 0]) else estimate(key)
@@ -299,9 +300,9 @@ class LiveGraph:
 
         for row in pending:
             self.needs_solve = True
-            if edges.kinds[row] <= POSE_PRIOR and self._is_warm:
+            if MEASURES_POSE[edges.kinds[row]] and self._is_warm:
                 start, end, relative = measured(row)
-                expected = maths.compose(estimate(start), relative) if edges.kinds[row] == BETWEEN else relative
+                expected = maths.compose(estimate(start), relative) if is_link(row) else relative
                 error = maths.log(maths.between(expected, estimate(end)))
                 linear, angular = error[: self.group.point_size], error[self.group.point_size :]
                 self._is_warm = math.hypot(*linear) < _WARM_DISTANCE and math.hypot(*angular) < _WARM_ANGLE

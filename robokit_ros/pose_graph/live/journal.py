@@ -5,6 +5,7 @@ import io
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from robokit_ros.archive import read_archive, write_archive
 from robokit_ros.files import sync_directory
@@ -77,7 +78,7 @@ class Journal:
                     graph.restore_estimate(estimate)
                 if record is not None:
                     arrays = read_archive(record, _FORMAT)
-                    removals = {name: arrays[name] for name in ("remove_keys", "remove_edges")}
+                    removals: dict[str, Any] = {name: arrays[name] for name in ("remove_keys", "remove_edges")}
                     graph.update(graph_from_arrays(arrays), **removals)
         except ValueError as error:
             raise OSError(f"{self.path.name}: {error}") from None

@@ -8,10 +8,12 @@ import numpy as np
 from robokit_ros.errors import InputError
 from robokit_ros.inputs import as_keys, as_rows, refuse_rows
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lanes.primitives import namespace
-from robokit_ros.lie.groups import SE2, SE3
+from robokit_ros.lanes.libraries import is_tensor, library_of
+from robokit_ros.pose_graph.factors import BETWEEN, GRAVITY, POSE_PRIOR, POSITION_PRIOR
+from robokit_ros.pose_graph.factors.registry import kind_in
 from robokit_ros.pose_graph.model import edges as table
-from robokit_ros.pose_graph.model.edges import BETWEEN, GRAVITY, POSE_PRIOR, POSITION_PRIOR, Edges
+from robokit_ros.pose_graph.model.edges import Edges
+from robokit_ros.pose_graph.model.variables import POSE, check_poses
 from robokit_ros.pose_graph.model.weights import ORDERS, axes_to_parent, read_information, symmetric
 
 G = TypeVar("G", bound="GraphData")
@@ -28,7 +30,7 @@ class GraphData:
     """
 
     def __init__(self, planar: bool = False) -> None:
-        self.planar, self.group = planar, SE2 if planar else SE3
+        self.planar, self.group = planar, POSE.group(planar)
         self.rotation_information = "radians"  # how a file's rotation weights were read
         self.tensor_sample: Any = None  # set if poses came as a tensor, so that results go back as one
         self._poses = [(np.zeros(0, np.uint64), np.zeros((0, self.group.size)))]
@@ -78,9 +80,9 @@ class GraphData:
             np.full(self.group.size, np.nan) if poses is None else poses, "poses", (self.group.size,), len(keys)
         )
         if poses is not None:
-            table.check_poses(self.group, rows, lambda row: f"pose {keys[row]}")
-        if namespace(poses) is not np:
-            self.tensor_sample = poses.new_empty(0)
+            check_poses(self.group, rows, lambda row: f"pose {keys[row]}")
+        if is_tensor(poses):
+            self.tensor_sample = library_of(poses).converted([], poses)
         self._poses.append((keys, rows))
         self.derived = {}
 
@@ -120,7 +122,7 @@ class GraphData:
 
     def add_edges(
         self,
-        kind: int,
+        number: int,
         keys: Array,
         measurements: Any,
         information: Any = None,
@@ -129,24 +131,22 @@ class GraphData:
         order: str = "translation_first",
         trusted: Any = None,
     ) -> None:
-        """The general form of the calls above, with the columns of `Edges`."""
+        """The general form of the calls above, with the number of a kind and the columns of `Edges`."""
         group, count = self.group, len(keys)
-        if kind not in (BETWEEN, POSE_PRIOR, POSITION_PRIOR, GRAVITY) or (kind == GRAVITY and self.planar):
-            raise InputError(f"a {'planar' if self.planar else 'spatial'} graph has no edges of kind {kind}")
-        name = edge_namer(keys, self._edge_count)
-        rows = as_rows(measurements, "measurements", (table.measurement_size(group, kind),), count)
-        size = table.residual_size(group, kind)
-        if order not in ORDERS or (order != ORDERS[0] and kind > POSE_PRIOR):
+        kind, name = kind_in(group, number), edge_namer(keys, self._edge_count)
+        rows = as_rows(measurements, "measurements", (kind.form(group).measurement_size,), count)
+        size = kind.form(group).residual_size
+        if order not in ORDERS or (order != ORDERS[0] and not kind.measures_pose):
             raise InputError(f"order must be one of {', '.join(ORDERS)}, and only poses have one; got {order!r}")
         information = read_information(information, covariance, size, count, name)
         if order == "rotation_first":
             information = np.roll(information, group.point_size, axis=(1, 2))
         elif order == "parent_axes":
-            table.check_poses(group, rows, name)
+            check_poses(group, rows, name)
             turn = axes_to_parent(group, group.normalize(rows))
             information = symmetric(turn.swapaxes(1, 2) @ information @ turn)
         is_trusted = None if trusted is None else as_rows(trusted, "trusted", (), count) != 0
-        self.extend(table.make_edges(group, kind, keys, rows, information, is_trusted, name))
+        self.extend(table.make_edges(group, number, keys, rows, information, is_trusted, name))
 
     def extend(self, edges: Edges) -> None:
         """Add rows that have been checked, such as another graph's."""

@@ -2,13 +2,15 @@
 
 import copy
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from robokit_ros.inputs import refuse_rows
 from robokit_ros.lanes.jit import Array, compiled
+from robokit_ros.pose_graph.factors.registry import IS_BINARY, MEASURES_POSE, rows_by_kind
 from robokit_ros.pose_graph.model.contents import GraphData, edge_namer
-from robokit_ros.pose_graph.model.edges import BETWEEN, POSE_PRIOR, Edges
+from robokit_ros.pose_graph.model.edges import Edges
 
 
 class Layout:
@@ -16,12 +18,15 @@ class Layout:
 
     def __init__(self, graphs: Sequence[GraphData]) -> None:
         self.group = graphs[0].group
-        tables = Edges._make(zip(*[graph.edges for graph in graphs], strict=True))
+        tables: Any = Edges._make(zip(*[graph.edges for graph in graphs], strict=True))  # a column per graph
         keys, guesses = zip(*[graph.pose_table for graph in graphs], strict=True)
         self.pose_starts, self.edge_starts = np.cumsum([0, *map(len, keys)]), np.cumsum([0, *map(len, tables.kinds)])
         self.keys, self.guesses = _joined(keys), _joined(guesses)
         self.kinds, self.is_trusted = _joined(tables.kinds), _joined(tables.is_trusted)
         self.roots, self.measurements = _joined(tables.roots), _joined(tables.measurements)
+        self.by_kind = list(rows_by_kind(self.group, self.kinds))
+        self.is_binary, self.measures_pose = IS_BINARY[self.kinds], MEASURES_POSE[self.kinds]
+        self.is_link = self.is_binary & self.measures_pose  # it can place either of its poses from the other
         self.pose_graphs = np.repeat(np.arange(len(graphs)), np.diff(self.pose_starts))
 
         self.ends, is_found = _consecutive_rows(self.keys, self.pose_starts, _joined(tables.keys), self.edge_starts)
@@ -44,11 +49,11 @@ class Layout:
     def _number_unknowns(self, is_active: Array) -> None:
         """Work out the unknowns from the edges that count; the others drop out of the sparsity too."""
         count, ends = len(self.guesses), self.ends
-        is_unary = self.kinds != BETWEEN
+        is_unary = ~self.is_binary
         self.components, self.is_tree_edge = connect(ends, is_active & ~is_unary, count)
         is_placed, is_touched = np.zeros(count, bool), np.zeros(count, bool)
         is_placed[self.components[self.is_fixed]] = True
-        is_placed[self.components[ends[is_active & (self.kinds == POSE_PRIOR), 1]]] = True
+        is_placed[self.components[ends[is_active & is_unary & self.measures_pose, 1]]] = True
         is_touched[self.components[ends[is_active & is_unary, 1]]] = True
         floats = (self.components == np.arange(count)) & ~is_placed
         self.is_anchor = floats & ~is_touched
@@ -71,7 +76,7 @@ def _joined(arrays: Sequence[Array]) -> Array:
 
 def _fixed_rows(graph: GraphData) -> Array:
     rows = graph.indexes(graph.fixed, lambda _: "cannot fix a pose")
-    if len(rows) > 1 or (graph.edges.kinds != BETWEEN).any():  # a single one may as well be the origin
+    if len(rows) > 1 or not IS_BINARY[graph.edges.kinds].all():  # a single one may as well be the origin
         refuse_rows(
             np.isnan(graph.poses[rows, 0]), lambda row: f"pose {graph.fixed[row]}", "it is fixed but has no value"
         )

@@ -7,7 +7,6 @@ whatever the drift, and rarely by chance.
 import numpy as np
 
 from robokit_ros.lanes.jit import Array
-from robokit_ros.pose_graph.model.edges import BETWEEN
 from robokit_ros.pose_graph.model.layout import Layout
 
 _WINDOW = 6  # poses by which the ends of two closures may differ
@@ -17,7 +16,7 @@ _NEIGHBOURS = 4
 def corroborated(layout: Layout, odometry: Array, thresholds: Array) -> Array:
     """A mask over the edges. `odometry` holds poses that the trusted edges alone give."""
     group = layout.group
-    closures = np.flatnonzero(layout.is_active & ~layout.is_trusted & (layout.kinds == BETWEEN))
+    closures = np.flatnonzero(layout.is_active & ~layout.is_trusted & layout.is_link)
     ends, measured = layout.ends[closures], group.normalize(layout.measurements[closures, : group.size])
     is_reversed = ends[:, 0] > ends[:, 1]
     measured[is_reversed], ends = group.inverse(measured[is_reversed]), np.sort(ends, axis=1)

@@ -5,13 +5,13 @@ import dataclasses
 import numpy as np
 
 from robokit_ros.lanes.jit import Array
+from robokit_ros.optimizers.losses import SQUARED
 from robokit_ros.optimizers.status import Status
 from robokit_ros.optimizers.summary import Summary
 from robokit_ros.optimizers.watch import Interrupted, Watch
 from robokit_ros.pose_graph.analysis.uncertainty import Uncertainty
 from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.solver.cost import EdgeCosts
-from robokit_ros.pose_graph.solver.edge_kernel import SQUARED
 from robokit_ros.pose_graph.solver.linear_solvers import factor_fits
 from robokit_ros.pose_graph.solver.problem import GraphProblem, unmoved_summary
 from robokit_ros.pose_graph.solver.system import BlockSystem

@@ -6,17 +6,19 @@ import numpy as np
 
 from robokit_ros.backends.base import Backend
 from robokit_ros.lanes.jit import Array
-from robokit_ros.pose_graph.model.edges import GRAVITY
+from robokit_ros.optimizers.losses import SQUARED
 from robokit_ros.pose_graph.model.layout import Layout
-from robokit_ros.pose_graph.solver.edge_kernel import SQUARED, edge_kernel
+from robokit_ros.pose_graph.solver.edge_kernel import edge_kernel
 
 
 class EdgeCosts:
     """`chi2s`, `costs`, `residuals` and `jacobians` hold the last evaluation."""
 
     def __init__(self, layout: Layout, backend: Backend) -> None:
-        self.backend, self._kernel = backend, edge_kernel(layout.group)
-        self.kinds, self.ends = backend.asarray(layout.kinds, "uint8"), backend.asarray(layout.ends, "int64")
+        self.backend, self.ends = backend, backend.asarray(layout.ends, "int64")
+        self._launches = [
+            (edge_kernel(kind, layout.group), backend.asarray(rows, "int64")) for kind, rows in layout.by_kind
+        ]
         self.measurements, self.roots = backend.asarray(layout.measurements), backend.asarray(layout.roots)
         count, size = len(layout.kinds), layout.group.tangent_size
         self.chi2s, self.costs = backend.empty(count), backend.empty(count)
@@ -28,16 +30,20 @@ class EdgeCosts:
         self._loss = self.backend.asarray([loss], "int64"), self.backend.asarray(thresholds)
 
     def evaluate(self, poses: Array, linearize: bool = False) -> Array:
-        tables = (poses, self.kinds, self.ends, self.measurements, self.roots, *self._loss)
+        tables = (poses, self.ends, self.measurements, self.roots, *self._loss)
         outputs = (self.chi2s, self.costs, self.residuals, self.jacobians if linearize else self.jacobians[:0])
-        self.backend.for_each(self._kernel, len(self.costs), *tables, *outputs)
+        for kernel, rows in self._launches:
+            self.backend.for_each(kernel, len(rows), rows, *tables, *outputs)
         return self.costs
 
 
 def measured_dimensions(layout: Layout) -> Array:
     """The degrees of freedom of each edge's χ²."""
     ranks = (layout.roots != 0).any(axis=2).sum(axis=1)
-    return np.where(layout.kinds == GRAVITY, np.minimum(ranks, 2), ranks)
+    for kind, rows in layout.by_kind:
+        form = kind.form(layout.group)
+        ranks[rows] = np.minimum(ranks[rows], form.residual_size - form.constraints)
+    return ranks
 
 
 def outlier_thresholds(layout: Layout, inlier_probability: float) -> Array:

@@ -1,58 +1,16 @@
-"""Kernels that evaluate edges and move poses.
-
-Residuals, before whitening by the square root of their information:
-between `Log(Z⁻¹·Xi⁻¹·Xj)`, pose prior `Log(Z⁻¹·X)`, position `X·lever − z`, gravity `Rᵀ·down − z`.
-"""
+"""Kernels that evaluate edges and move poses."""
 
 import functools
 import math
-from collections.abc import Callable
 
 from robokit_ros.backends.base import Kernel
 from robokit_ros.lanes.jit import Array, shared
 from robokit_ros.lanes.memory import read, write
 from robokit_ros.lanes.primitives import sqrt
-from robokit_ros.lie import se2, se3, so3
-from robokit_ros.lie.groups import SE3, Group
-from robokit_ros.lie.space import Numbers, cross, inner, scale, subtract
-from robokit_ros.pose_graph.model.edges import BETWEEN, GRAVITY, POSE_PRIOR
-
-SQUARED, HUBER, CAUCHY = range(3)
-_ZERO = (0.0, 0.0, 0.0)
-
-
-@shared
-def unit(vector: Numbers) -> Numbers:
-    return scale(1.0 / sqrt(inner(vector, vector)), vector)
-
-
-@shared
-def _spatial_error(kind: int, pose: Numbers, measurement: Array) -> Numbers:
-    measured, local = read(measurement, 0, _ZERO), read(measurement, 3, _ZERO)
-    if kind == GRAVITY:
-        return subtract(so3.apply(so3.inverse(pose[3:]), unit(local)), unit(measured)) + _ZERO
-    return subtract(se3.apply(pose, local), measured) + _ZERO
-
-
-@shared
-def _spatial_row(kind: int, row: Numbers, pose: Numbers, measurement: Array) -> Numbers:
-    local, to_body = read(measurement, 3, _ZERO), so3.inverse(pose[3:])
-    if kind == GRAVITY:
-        return _ZERO + cross(row[:3], so3.apply(to_body, unit(local)))
-    force = so3.apply(to_body, row[:3])
-    return force + cross(local, force)
-
-
-@shared
-def _planar_error(kind: int, pose: Numbers, measurement: Array) -> Numbers:
-    x, y = se2.apply(pose, (measurement[2], measurement[3]))
-    return (x - measurement[0], y - measurement[1], 0.0)
-
-
-@shared
-def _planar_row(kind: int, row: Numbers, pose: Numbers, measurement: Array) -> Numbers:
-    x, y = se2.apply((0.0, 0.0, -pose[2]), row[:2])
-    return (x, y, measurement[2] * y - measurement[3] * x)
+from robokit_ros.lie.groups import SE2, Group
+from robokit_ros.lie.space import Numbers
+from robokit_ros.optimizers.losses import apply_loss
+from robokit_ros.pose_graph.factors.kind import FactorKind
 
 
 @shared
@@ -69,31 +27,17 @@ def _write_scaled(target: Array, offset: int, factor: float, values: Numbers) ->
         write(target, offset + i, (factor * values[i],))
 
 
-@shared
-def apply_loss(loss: int, chi2: float, threshold: float) -> tuple[float, float]:
-    """Twice the edge's cost, and its slope in χ², which is the edge's weight. `threshold` is a χ²."""
-    if loss == SQUARED or threshold == math.inf:
-        return chi2, 1.0
-    if loss == CAUCHY:
-        return threshold * math.log1p(chi2 / threshold), 1.0 / (1.0 + chi2 / threshold)
-    if chi2 <= threshold:
-        return chi2, 1.0
-    return 2.0 * sqrt(chi2 * threshold) - threshold, sqrt(threshold / chi2)
-
-
 @functools.cache
-def edge_kernel(group: Group) -> Kernel:
-    maths, size = group.maths, group.tangent_size
-    unary: tuple[Callable[..., Numbers], ...] = (
-        (_spatial_error, _spatial_row) if group is SE3 else (_planar_error, _planar_row)
-    )
-    unary_error, unary_row = unary
+def edge_kernel(kind: FactorKind, group: Group) -> Kernel:
+    form, size, row_shape = kind.form(group), group.tangent_size, group.maths.ZERO_TANGENT
+    error_of, linearize, rows_of = form.error, form.linearize, form.rows
+    start_shape, end_shape = (kind.variables[side].group(group is SE2).maths.IDENTITY for side in (0, -1))
 
     @shared
     def evaluate_edge(
-        edge: int,
+        item: int,
+        edges: Array,
         poses: Array,
-        kinds: Array,
         ends: Array,
         measurements: Array,
         roots: Array,
@@ -105,32 +49,23 @@ def edge_kernel(group: Group) -> Kernel:
         jacobians: Array,
     ) -> None:
         """Fill χ² and cost and, unless `jacobians` is empty, the whitened residual and Jacobians."""
-        kind = kinds[edge]
-        relative = pose = read(poses[ends[edge, 1]], 0, maths.IDENTITY)
-        if kind == BETWEEN:
-            relative = maths.between(read(poses[ends[edge, 0]], 0, maths.IDENTITY), pose)
-        if kind <= POSE_PRIOR:
-            error = maths.log(maths.between(maths.normalize(read(measurements[edge], 0, maths.IDENTITY)), relative))
-        else:
-            error = unary_error(kind, pose, measurements[edge])
-        chi2 = 0.0
+        edge = edges[item]
+        start, end = read(poses[ends[edge, 0]], 0, start_shape), read(poses[ends[edge, 1]], 0, end_shape)
+        error, chi2 = error_of(start, end, measurements[edge]), 0.0
         for k in range(size):
-            chi2 += _dot(read(roots, (edge * size + k) * size, maths.ZERO_TANGENT), error) ** 2
+            chi2 += _dot(read(roots, (edge * size + k) * size, row_shape), error) ** 2
         doubled_cost, weight = apply_loss(loss[0], chi2, thresholds[edge] if len(thresholds) else math.inf)
         chi2s[edge], costs[edge] = chi2, 0.5 * doubled_cost
         if not len(jacobians):
             return
 
-        factor, log_jacobian = sqrt(weight), maths.log_jacobian(error if kind <= POSE_PRIOR else maths.ZERO_TANGENT)
+        factor, linearization = sqrt(weight), linearize(start, end, measurements[edge], error)
         for k in range(size):
-            root = read(roots, (edge * size + k) * size, maths.ZERO_TANGENT)
+            root = read(roots, (edge * size + k) * size, row_shape)
+            by_start, by_end = rows_of(root, linearization)
             write(residuals, edge * size + k, (factor * _dot(root, error),))
-            if kind <= POSE_PRIOR:
-                row = maths.times_log_jacobian(root, log_jacobian)
-            else:
-                row = unary_row(kind, root, pose, measurements[edge])
-            _write_scaled(jacobians, (2 * edge * size + k) * size, -factor, maths.times_inverse_adjoint(row, relative))
-            _write_scaled(jacobians, ((2 * edge + 1) * size + k) * size, factor, row)
+            _write_scaled(jacobians, (2 * edge * size + k) * size, factor, by_start)
+            _write_scaled(jacobians, ((2 * edge + 1) * size + k) * size, factor, by_end)
 
     return evaluate_edge
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from robokit_ros.backends.base import SparseFactor
-from robokit_ros.backends.registry import eager_torch
+from robokit_ros.backends.base import Backend, SparseFactor
+from robokit_ros.backends.registry import dense_backend
 from robokit_ros.lanes.jit import Array, Vector
 from robokit_ros.linear.analysis import eliminate
 from robokit_ros.linear.conjugate_gradient import conjugate_gradient
@@ -51,29 +51,31 @@ class IterativeSolver:
 
 
 class DenseSolver:
-    """Each graph's normal equations as one dense matrix, factored by PyTorch."""
+    """Each graph's normal equations as one dense matrix, which `backend` forms and factors."""
 
-    def __init__(self, system: BlockSystem, size: int) -> None:
-        self._system, self._size, self._torch = system, size, eager_torch(system.backend)
+    def __init__(self, system: BlockSystem, size: int, backend: Backend) -> None:
+        self._system, self._size, self._backend = system, size, backend
         layout, widest = system.layout, system.widest
         graphs = layout.pose_graphs[layout.ends[:, 1]][:, None]
         slots = np.where(layout.pairs < 0, widest, layout.pairs - layout.unknown_starts[graphs])  # constants go last
         blocks = (graphs[:, :, None] * (widest + 1) + slots[:, :, None]) * (widest + 1) + slots[:, None, :]
-        self._blocks = self._torch.asarray(blocks.reshape(-1), "int64")
+        self._blocks = backend.asarray(blocks.reshape(-1), "int64")
 
     def factor(self, jacobians: Array, diagonal: Array) -> None:
-        system, size, torch = self._system, self._size, self._torch
-        jacobians, count, widest = torch.asarray(jacobians), system.graph_count, system.widest
-        products = torch.xp.einsum("eaki,ebkj->eabij", jacobians, jacobians).reshape(-1, size, size)
-        blocks = torch.zeros(count * (widest + 1) ** 2, size, size).index_add_(0, self._blocks, products)
+        system, size, backend = self._system, self._size, self._backend
+        jacobians, count, widest = backend.asarray(jacobians), system.graph_count, system.widest
+        products = backend.xp.einsum("eaki,ebkj->eabij", jacobians, jacobians).reshape(-1, size, size)
+        blocks = backend.zeros(count * (widest + 1) ** 2, size, size)
+        backend.add_at(blocks, self._blocks, products)
         blocks = blocks.reshape(count, widest + 1, widest + 1, size, size)[:, :widest, :widest]
-        self._matrices = blocks.swapaxes(2, 3).reshape(count, widest * size, widest * size)
+        entries = blocks.swapaxes(2, 3).reshape(count, -1)
         is_padding = system.padded(diagonal * 0.0 + 1.0) == 0.0
-        self._matrices.diagonal(dim1=1, dim2=2).add_(torch.asarray(system.padded(diagonal) + is_padding).T)
+        entries[:, :: widest * size + 1] += backend.asarray(system.padded(diagonal) + is_padding).T
+        self._matrices = entries.reshape(count, widest * size, widest * size)
 
     def solve(self, right_side: Array) -> Array:
-        system = self._system
-        solution = self._torch.solve_dense(self._matrices, self._torch.asarray(system.padded(right_side)).T)
+        system, backend = self._system, self._backend
+        solution = backend.solve_dense(self._matrices, backend.asarray(system.padded(right_side)).T)
         return system.unpadded(system.backend.asarray(solution.T))
 
 
@@ -86,7 +88,7 @@ def make_solver(
 ) -> tuple[str, SparseFactor]:
     """The solver asked for, or `cg` where a sparse factor would not fit, with its name."""
     if name == "torch_cholesky":
-        return name, DenseSolver(system, size)
+        return name, DenseSolver(system, size, dense_backend(name, system.backend))
     if name == "cholesky" and factor_fits(system, size, options):
         return name, system.make_cholesky(size)
     return "cg", IterativeSolver(system, size, options, watch)

@@ -9,8 +9,8 @@ import numpy as np
 
 from robokit_ros.backends.base import SparseFactor
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lie.groups import SE3
-from robokit_ros.pose_graph.model.edges import BETWEEN, POSE_PRIOR
+from robokit_ros.lie.groups import SE3, rotations_and_positions
+from robokit_ros.lie.projection import nearest_quaternions
 from robokit_ros.pose_graph.model.layout import Layout
 from robokit_ros.pose_graph.solver.system import BlockSystem
 from robokit_ros.pose_graph.start.relaxation import Relaxation
@@ -19,7 +19,6 @@ from robokit_ros.pose_graph.start.world_priors import (
     medians,
     nearest_rotations,
     read_world_priors,
-    rotations_and_positions,
 )
 
 _STAY = 1e-9  # of the data's weight: a preference for not moving, which settles what the data leaves free
@@ -28,7 +27,7 @@ _ROBUST_ROUNDS = 3
 
 def needs_alignment(layout: Layout) -> Array:
     """Per graph, whether it has more than the one pose prior that the chordal estimate meets exactly."""
-    counts = np.where(layout.kinds == POSE_PRIOR, 1, 2) * (layout.is_active & (layout.kinds != BETWEEN))
+    counts = np.where(layout.measures_pose, 1, 2) * (layout.is_active & ~layout.is_binary)
     return np.add.reduceat(counts, layout.edge_starts[:-1]) > 1
 
 
@@ -74,7 +73,7 @@ def _moved(layout: Layout, priors: WorldPriors, rotations: Array, positions: Arr
         + (priors.world_directions * priors.direction_weights[:, :, None]).swapaxes(1, 2) @ seen
     )
     correlations += (_STAY * np.linalg.norm(correlations, axis=(1, 2), keepdims=True) + 1e-300) * np.eye(3)
-    turns = nearest_rotations(correlations, layout.group.point_size)
+    turns = nearest_rotations(correlations, layout.group)
     turned = pivots[of_pose] + np.einsum("nij,nj->ni", turns[of_pose], positions - pivots[of_pose])
     errors = priors.point_errors(turns[of_pose] @ rotations, turned)
     shifts = np.where(totals > 0, -summed(weights * errors) / totals, 0.0)
@@ -86,10 +85,8 @@ def _moved(layout: Layout, priors: WorldPriors, rotations: Array, positions: Arr
 
 
 def _as_poses(layout: Layout, rotations: Array, positions: Array, held: Array) -> Array:
-    from scipy.spatial.transform import Rotation
-
     if layout.group is SE3:
-        poses = np.hstack([positions, Rotation.from_matrix(rotations).as_quat()])
+        poses = np.hstack([positions, nearest_quaternions(np.ascontiguousarray(rotations), False)])
     else:
         poses = np.column_stack([positions[:, :2], np.arctan2(rotations[:, 1, 0], rotations[:, 0, 0])])
     return np.where((layout.unknown_of < 0)[:, None], held, poses)

@@ -10,7 +10,6 @@ from robokit_ros.errors import InputError
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import where
 from robokit_ros.optimizers.watch import Interrupted, Watch
-from robokit_ros.pose_graph.model.edges import BETWEEN
 from robokit_ros.pose_graph.model.layout import connect
 from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.robust.corroboration import corroborated
@@ -86,8 +85,8 @@ def _estimates(
     if options.robust == "none":
         return
     order = np.argsort(~layout.is_trusted, kind="stable")
-    is_kept = layout.is_trusted | (layout.kinds != BETWEEN)
-    is_kept[order] |= connect(layout.ends[order], (layout.is_active & (layout.kinds == BETWEEN))[order], len(given))[1]
+    is_kept = layout.is_trusted | ~layout.is_binary
+    is_kept[order] |= connect(layout.ends[order], (layout.is_active & layout.is_link)[order], len(given))[1]
     from_odometry = estimates(BlockSystem(layout.weighted(is_kept), backend))
     yield (odometry := next(from_odometry))
     yield from from_odometry

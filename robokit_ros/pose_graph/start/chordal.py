@@ -5,7 +5,6 @@ for those that are fixed or anchor a component.
 """
 
 import functools
-import math
 
 from robokit_ros.backends.base import Kernel, SparseFactor
 from robokit_ros.lanes.jit import Array, shared
@@ -13,8 +12,8 @@ from robokit_ros.lanes.memory import read, write
 from robokit_ros.lanes.primitives import sincos, sqrt
 from robokit_ros.lie import se3, so3
 from robokit_ros.lie.groups import SE3, Group
+from robokit_ros.lie.projection import nearest_angle, nearest_quaternion
 from robokit_ros.lie.space import Matrix, Numbers, add, inner, row_times, scale, subtract
-from robokit_ros.pose_graph.model.edges import BETWEEN, POSE_PRIOR
 from robokit_ros.pose_graph.solver.cost import EdgeCosts
 from robokit_ros.pose_graph.solver.system import BlockSystem
 
@@ -38,31 +37,13 @@ def _planar_parts(row: Array) -> tuple[Numbers, Matrix]:
 
 @shared
 def _set_spatial_rotation(pose: Array, rows: Array, unknown: int) -> None:
-    """The rotation nearest to a matrix: the leading eigenvector of a 4×4 matrix, by power iteration."""
-    a, b, c = read(rows[0, unknown], 0, _ZERO), read(rows[1, unknown], 0, _ZERO), read(rows[2, unknown], 0, _ZERO)
-    shift = sqrt((inner(a, a) + inner(b, b) + inner(c, c)) / 3.0)
-    if not shift > 1e-100:
-        return
-    xx, yy = shift + a[0] - b[1] - c[2], shift - a[0] + b[1] - c[2]
-    zz, ww = shift - a[0] - b[1] + c[2], shift + a[0] + b[1] + c[2]
-    xy, xz, yz, xw, yw, zw = a[1] + b[0], a[2] + c[0], b[2] + c[1], c[1] - b[2], a[2] - c[0], b[0] - a[1]
-    largest = max(xx, yy, zz, ww)
-    q = (xy, yy, yz, yw) if yy == largest else (xz, yz, zz, zw) if zz == largest else (xw, yw, zw, ww)
-    q = (xx, xy, xz, xw) if xx == largest else q
-    for _ in range(6):
-        x, y, z, w = so3.normalize(q)
-        q = (
-            xx * x + xy * y + xz * z + xw * w,
-            xy * x + yy * y + yz * z + yw * w,
-            xz * x + yz * y + zz * z + zw * w,
-            xw * x + yw * y + zw * z + ww * w,
-        )
-    write(pose, 3, so3.normalize(q))
+    matrix = read(rows[0, unknown], 0, _ZERO), read(rows[1, unknown], 0, _ZERO), read(rows[2, unknown], 0, _ZERO)
+    write(pose, 3, nearest_quaternion(matrix))
 
 
 @shared
 def _set_planar_rotation(pose: Array, rows: Array, unknown: int) -> None:
-    pose[2] = math.atan2(-rows[0, unknown, 1], rows[0, unknown, 0])
+    pose[2] = nearest_angle((read(rows[0, unknown], 0, _ZERO), _ZERO, _ZERO))
 
 
 @shared
@@ -98,7 +79,8 @@ def _kernels(group: Group) -> tuple[Kernel, Kernel, Kernel]:
         edge: int,
         poses: Array,
         is_known: Array,
-        kinds: Array,
+        measures_pose: Array,
+        is_link: Array,
         ends: Array,
         measurements: Array,
         roots: Array,
@@ -107,23 +89,21 @@ def _kernels(group: Group) -> tuple[Kernel, Kernel, Kernel]:
     ) -> None:
         """Each row x of a rotation matrix obeys x_j = Rᵀ·x_i. Unknown rows start at zero."""
         weight, rotation = 0.0, _AXES
-        if kinds[edge] <= POSE_PRIOR:
+        if measures_pose[edge]:
             weight = _block_weight(roots, edge, point_size, size, row_shape)
             rotation = parts(measurements[edge])[1]
         for k in range(3):
             write(jacobians, 18 * edge + 3 * k, scale(-weight, (rotation[0][k], rotation[1][k], rotation[2][k])))
             write(jacobians, 18 * edge + 9 + 3 * k, scale(weight, _AXES[k]))
         start = end = _NO_ROWS
-        if kinds[edge] != BETWEEN:
+        if not is_link[edge]:
             start = _AXES
         elif is_known[ends[edge, 0]]:
             start = parts(poses[ends[edge, 0]])[1]
         if is_known[ends[edge, 1]]:
             end = parts(poses[ends[edge, 1]])[1]
         for k in range(rotation_rows):
-            write(
-                residuals, 3 * (k * len(kinds) + edge), scale(weight, subtract(end[k], row_times(start[k], rotation)))
-            )
+            write(residuals, 3 * (k * len(ends) + edge), scale(weight, subtract(end[k], row_times(start[k], rotation))))
 
     @shared
     def project_rotation(unknown: int, unknown_poses: Array, is_known: Array, rows: Array, poses: Array) -> None:
@@ -135,7 +115,8 @@ def _kernels(group: Group) -> tuple[Kernel, Kernel, Kernel]:
         edge: int,
         poses: Array,
         is_known: Array,
-        kinds: Array,
+        measures_pose: Array,
+        is_link: Array,
         ends: Array,
         measurements: Array,
         roots: Array,
@@ -144,9 +125,9 @@ def _kernels(group: Group) -> tuple[Kernel, Kernel, Kernel]:
     ) -> None:
         """With the rotations held, p_j − p_i = R_i·t is linear."""
         weight, error = 0.0, _ZERO
-        if kinds[edge] <= POSE_PRIOR:
+        if measures_pose[edge]:
             weight = _block_weight(roots, edge, 0, point_size, row_shape)
-            origin, frame = parts(poses[ends[edge, 0]]) if kinds[edge] == BETWEEN else (_ZERO, _AXES)
+            origin, frame = parts(poses[ends[edge, 0]]) if is_link[edge] else (_ZERO, _AXES)
             error = subtract(parts(poses[ends[edge, 1]])[0], add(origin, _times(frame, parts(measurements[edge])[0])))
         write(residuals[0, edge], 0, scale(weight, error))
         for k in range(3):
@@ -170,7 +151,8 @@ def chordal_poses(system: BlockSystem, edges: EdgeCosts, solver: SparseFactor, g
         diagonal[system.integers(layout.unknown_of[layout.loose_roots])] = 1e30
     poses, known = guesses + 0.0, backend.asarray(is_known, "uint8")
     residuals, jacobians = backend.empty(3 if group is SE3 else 1, count, 3), backend.empty(count, 2, 3, 3)
-    tables = (poses, known, edges.kinds, edges.ends, edges.measurements, edges.roots, residuals, jacobians)
+    roles = backend.asarray(layout.measures_pose, "uint8"), backend.asarray(layout.is_link, "uint8")
+    tables = (poses, known, *roles, edges.ends, edges.measurements, edges.roots, residuals, jacobians)
 
     backend.for_each(relax_rotation, count, *tables)
     solver.factor(jacobians, diagonal)

@@ -4,9 +4,9 @@ import numpy as np
 
 from robokit_ros.backends.base import SparseFactor
 from robokit_ros.lanes.jit import Array
-from robokit_ros.pose_graph.model.edges import BETWEEN
+from robokit_ros.lie.groups import rotations_and_positions
 from robokit_ros.pose_graph.solver.system import BlockSystem
-from robokit_ros.pose_graph.start.world_priors import WorldPriors, nearest_rotations, rotations_and_positions
+from robokit_ros.pose_graph.start.world_priors import WorldPriors, nearest_rotations
 
 BLOCK_SIZE = 6  # the smallest that the factorization offers for four unknowns
 # Dampings, as shares of the stiffness. The weak ones settle what the data leaves free.
@@ -18,7 +18,7 @@ class Relaxation:
     def __init__(self, system: BlockSystem, solver: SparseFactor) -> None:
         """`solver` is for blocks of `BLOCK_SIZE`."""
         self._system, self._solver, layout = system, solver, system.layout
-        self._links = links = np.flatnonzero(layout.kinds == BETWEEN)
+        self._links = links = np.flatnonzero(layout.is_link)
         turns, offsets = rotations_and_positions(layout.measurements[links, : layout.group.size])
         moving, turning = (
             part.mean(axis=1)[:, None, None]
@@ -37,7 +37,7 @@ class Relaxation:
     def fitted(self, priors: WorldPriors, rotations: Array, positions: Array) -> tuple[Array, Array]:
         """The positions are fitted a second time, to true rotations."""
         relaxed, positions = self._solve(priors, rotations, positions, _FREE_ROTATION)
-        rotations = nearest_rotations(relaxed @ self._trust, self._system.layout.group.point_size)
+        rotations = nearest_rotations(relaxed @ self._trust, self._system.layout.group)
         return rotations, self._solve(priors, rotations, positions, _HELD_ROTATION)[1]
 
     def _solve(self, priors: WorldPriors, rotations: Array, positions: Array, damping: float) -> tuple[Array, Array]:

@@ -5,25 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from robokit_ros.lanes.jit import Array
-from robokit_ros.lie.groups import SO3, spatial
-from robokit_ros.pose_graph.model.edges import BETWEEN, GRAVITY, POSE_PRIOR, POSITION_PRIOR
+from robokit_ros.lie.groups import SE2, Group, rotation_matrices
+from robokit_ros.lie.projection import nearest_quaternions
+from robokit_ros.pose_graph.factors.kind import Placement
 from robokit_ros.pose_graph.model.layout import Layout
 
-_UNWEIGHTED_TILT = 1e-4  # the share of a heading's weight for which the prior's tilt is believed too
 # A prior that may be false loses its weight from this many medians of the error, plus this many standard deviations.
 _TYPICAL_SPREAD, _PLAUSIBLE = 3.0, 5.0
 
 
 class WorldPriors(NamedTuple):
-    """One row per prior. Weights are information, by world axis, and zero for what is not measured."""
+    """One row per prior: its edge, the row of its pose, and the columns of `Placement`."""
 
     edges: Array
-    poses: Array  # the row of the pose that each is on
-    arms: Array  # (P, 3) a point in the pose's frame
-    points: Array  # (P, 3) where it is in the world
+    poses: Array
+    arms: Array
+    points: Array
     point_weights: Array
-    world_directions: Array  # (P, 3, 3) three unit vectors
-    body_directions: Array  # (P, 3, 3) the same in the pose's frame
+    world_directions: Array
+    body_directions: Array
     direction_weights: Array
 
     def point_errors(self, rotations: Array, positions: Array) -> Array:
@@ -48,48 +48,17 @@ def medians(values: Array, groups: Array) -> Array:
     return values[order[(first + end) // 2]]
 
 
-def rotations_and_positions(poses: Array) -> tuple[Array, Array]:
-    poses = spatial(poses)
-    return SO3.adjoint(SO3.normalize(poses[:, 3:])), poses[:, :3].copy()
-
-
-def nearest_rotations(matrices: Array, size: int) -> Array:
-    """Of the first `size` axes."""
-    left, _, right = np.linalg.svd(matrices[:, :size, :size])
-    left[:, :, -1] *= np.linalg.det(left @ right)[:, None]
-    rotations = np.tile(np.eye(3), (len(matrices), 1, 1))
-    rotations[:, :size, :size] = left @ right
-    return rotations
+def nearest_rotations(matrices: Array, group: Group) -> Array:
+    return rotation_matrices(nearest_quaternions(np.ascontiguousarray(matrices), group is SE2))
 
 
 def read_world_priors(layout: Layout) -> WorldPriors:
-    edges, group = np.flatnonzero(layout.is_active & (layout.kinds != BETWEEN)), layout.group
-    kinds, measured, roots, size = (
-        layout.kinds[edges],
-        layout.measurements[edges],
-        layout.roots[edges],
-        group.point_size,
-    )
-    arms, points, point_weights, direction_weights = np.zeros((4, len(edges), 3))
-    world, body = np.tile(np.eye(3), (2, len(edges), 1, 1))
-    points[:, :size] = measured[:, :size]
-
-    rows = kinds == POSITION_PRIOR
-    arms[rows, :size] = measured[rows, size : 2 * size]
-    point_weights[rows, :size] = (roots[rows, :, :size] ** 2).sum(axis=1)
-
-    rows = kinds == POSE_PRIOR
-    body[rows] = rotations_and_positions(measured[rows, : group.size])[0]
-    to_world = body[rows].swapaxes(1, 2)
-    point_weights[rows] = ((roots[rows, :, :size] @ to_world[:, :size]) ** 2).sum(axis=1)
-    turning = ((roots[rows, :, size:] @ to_world[:, size - group.tangent_size :]) ** 2).sum(axis=1)
-    across = np.stack([np.roll(turning, 1, axis=1), np.roll(turning, 2, axis=1)])  # what turns each world axis
-    direction_weights[rows] = np.maximum(
-        across.min(axis=0), across.max(axis=0) * (_UNWEIGHTED_TILT if size == 3 else 1)
-    )
-
-    if (rows := kinds == GRAVITY).any():
-        vectors = measured[rows, :6].reshape(-1, 2, 1, 3)
-        body[rows], world[rows] = (vectors / np.linalg.norm(vectors, axis=3, keepdims=True)).swapaxes(0, 1)
-        direction_weights[rows] = (roots[rows] ** 2).sum(axis=(1, 2))[:, None] / 3 * world[rows, 0] ** 2
-    return WorldPriors(edges, layout.ends[edges, 1], arms, points, point_weights, world, body, direction_weights)
+    edges, placements = [np.zeros(0, int)], [Placement.blank(0)]
+    for kind, rows in layout.by_kind:
+        if kind.place:
+            rows = rows[layout.is_active[rows]]
+            measurements = layout.measurements[rows, : kind.form(layout.group).measurement_size]
+            edges.append(rows)
+            placements.append(kind.place(layout.group, measurements, layout.roots[rows]))
+    rows = np.concatenate(edges)
+    return WorldPriors(rows, layout.ends[rows, 1], *map(np.concatenate, zip(*placements, strict=True)))

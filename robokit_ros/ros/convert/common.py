@@ -1,8 +1,8 @@
 """Conversions that every kind of request shares. Bulk data goes as flat arrays, through `array.array`."""
 
 import array
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from robokit_msgs.msg import Convergence, Option
@@ -11,9 +11,36 @@ from robokit_ros.lanes.jit import Array
 from robokit_ros.optimizers.status import Status
 from robokit_ros.optimizers.summary import PER_PROBLEM_FIELDS, TRACE_COLUMNS, Summary
 from robokit_ros.options import Options, as_text
+from robokit_ros.requests.records import Outcome
 
 _DESCRIPTION_FIELDS = ("optimizer", "linear_solver", "backend", "device", "dtype")
 REASONS = [status.reason for status in Status]
+
+
+class Codec(NamedTuple):
+    """Between one family's messages and the records that a handler works on."""
+
+    decode: Callable[[Any], Any]  # it only rearranges, and leaves every check to the handler
+    encode: Callable[[Any, Outcome, Any], Any]  # from the reply or None, its outcome, and the request's message
+
+
+def nanoseconds(stamp: Any) -> int:
+    return stamp.sec * 10**9 + stamp.nanosec
+
+
+def request_fields(message: Any) -> dict[str, Any]:
+    """Those of `Request`, as far as they need converting."""
+    options = tuple((option.name, option.value) for option in message.options)
+    return {"frame": message.header.frame_id, "stamp": nanoseconds(message.header.stamp), "options": options}
+
+
+def with_outcome(message: Any, outcome: Outcome, request: Any = None) -> Any:
+    """`request` is the message whose header and id the reply repeats."""
+    field = message.outcome
+    field.code, field.error, field.queue_time, field.solve_time = int(outcome.code), *outcome[1:]
+    if request is not None:
+        message.header, message.id = request.header, request.id
+    return message
 
 
 def flat(values: Any, typecode: str = "d") -> "array.array[Any]":

@@ -1,20 +1,19 @@
 """Pose graphs and their results as messages."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
-from robokit_msgs.msg import Edges, Graph, GraphSolution
+from robokit_msgs.msg import Edges, Graph, GraphSolution, PoseGraphProblem, PoseGraphSolution
 
 from robokit_ros.optimizers.summary import Summary
-from robokit_ros.optimizers.watch import Interrupted, Watch
+from robokit_ros.pose_graph.factors.registry import kind_in
 from robokit_ros.pose_graph.model.contents import GraphData
-from robokit_ros.pose_graph.model.edges import BETWEEN, measurement_size, residual_size
 from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.requests.fields import keys
-from robokit_ros.requests.graphs import read_candidates
-from robokit_ros.ros.convert.common import flat, flat_keys
+from robokit_ros.requests.graphs import GraphRecord, GraphReply, GraphReport, GraphRequest
+from robokit_ros.requests.records import Outcome, copied
+from robokit_ros.ros.convert.common import Codec, fill_convergence, flat, flat_keys, request_fields, with_outcome
 
 
 def graph_message(graph: GraphData) -> Graph:
@@ -31,42 +30,45 @@ def edge_messages(graph: GraphData) -> list[Edges]:
     edges, messages = graph.edges, []
     starts = np.flatnonzero(np.diff(edges.kinds.astype(int), prepend=-1, append=-1)).tolist()
     for run in map(slice, starts, starts[1:]):
-        kind, rows = int(edges.kinds[run.start]), edges.take(run)
-        size = residual_size(graph.group, kind)
+        kind, rows = kind_in(graph.group, int(edges.kinds[run.start])), edges.take(run)
+        size = kind.form(graph.group).residual_size
         information = rows.information[:, :size, :size]
-        message = Edges(kind=kind, trusted=rows.is_trusted.tolist())
+        message = Edges(kind=kind.number, trusted=rows.is_trusted.tolist())
         message.from_keys, message.to_keys = (
-            flat_keys(rows.keys[:, 0] if kind == BETWEEN else ()),
+            flat_keys(rows.keys[:, 0] if kind.is_binary else ()),
             flat_keys(rows.keys[:, 1]),
         )
-        message.measurements = flat(rows.measurements[:, : measurement_size(graph.group, kind)])
+        message.measurements = flat(rows.measurements[:, : kind.form(graph.group).measurement_size])
         message.information = flat(information[0] if (information == information[0]).all() else information)
         messages.append(message)
     return messages
 
 
-def fill_solution(message: GraphSolution, result: GraphResult, request: Graph, watch: Watch) -> Summary:
-    """`request` says which of the costlier reports are wanted. The summary says if they were cut short."""
+def report_message(report: GraphReport) -> GraphSolution:
+    message, result = GraphSolution(findings=list(report.findings)), report.result
     message.keys, message.poses, message.chi2 = flat_keys(result.keys), flat(result.poses), flat(result.chi2)
     message.outliers, message.repaired_edges = flat_keys(result.outliers), flat_keys(result.repaired_edges)
     message.anchors, message.initialization = flat_keys(result.anchors), result.initialization
-    marginal_keys, size = keys(request.marginal_keys), result.graph.group.tangent_size
-    if not (len(marginal_keys) or request.candidates or request.diagnose):
-        return result.summary
-    try:
-        with watch:
-            watch.check()
-            if len(marginal_keys):
-                message.covariances = flat(result.marginals(marginal_keys))
-            if request.candidates:
-                message.candidate_chi2 = flat(result.score(read_candidates(request)))
-            if request.diagnose:
-                message.findings = result.diagnose().findings
-    except Interrupted as stop:
-        message.covariances = flat(np.full((len(marginal_keys), size, size), np.nan))
-        message.candidate_chi2 = flat(np.full(sum(len(edges.to_keys) for edges in request.candidates), np.nan))
-        return dataclasses.replace(result.summary, status=stop.status)
-    return result.summary
+    if report.covariances is not None:
+        message.covariances = flat(report.covariances)
+    if report.candidate_chi2 is not None:
+        message.candidate_chi2 = flat(report.candidate_chi2)
+    return message
+
+
+def _decode(message: PoseGraphProblem) -> GraphRequest:
+    return copied(GraphRequest, message, graphs=list(map(GraphRecord.of, message.graphs)), **request_fields(message))
+
+
+def _encode(reply: GraphReply | None, outcome: Outcome, request: PoseGraphProblem) -> PoseGraphSolution:
+    message = PoseGraphSolution()
+    if reply is not None:
+        message.graphs = list(map(report_message, reply.reports))
+        fill_convergence(message.convergence, reply.summaries)
+    return with_outcome(message, outcome, request)
+
+
+GRAPH_CODEC = Codec(_decode, _encode)
 
 
 def read_solution(message: Any, graph: GraphData, summary: Summary, options: GraphOptions) -> GraphResult:

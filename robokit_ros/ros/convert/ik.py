@@ -1,19 +1,19 @@
 """IK requests and results as messages."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from robokit_msgs.msg import Chain, IKSolution
+from robokit_msgs.msg import Chain, IKProblem, IKSolution
+from robokit_msgs.srv import ForwardKinematics
 
 from robokit_ros.errors import InputError
 from robokit_ros.ik.goals.arguments import FreeAxes, free_axes_by_tip
 from robokit_ros.ik.result import IKResult
 from robokit_ros.inputs import as_floats
-from robokit_ros.lanes.jit import Array
-from robokit_ros.optimizers.summary import Summary
-from robokit_ros.ros.convert.common import fill_convergence, flat, read_convergence
+from robokit_ros.requests.ik import ChainKey, ForwardReply, ForwardRequest, IKReply, IKRequest
+from robokit_ros.requests.records import Outcome, copied
+from robokit_ros.ros.convert.common import Codec, fill_convergence, flat, read_convergence, request_fields, with_outcome
 
 
 def chain_message(
@@ -35,57 +35,61 @@ def chain_message(
     return chain
 
 
-def solution_message(result: IKResult, with_quality: bool) -> IKSolution:
-    message = IKSolution()
+def _decode(message: IKProblem) -> IKRequest:
+    return copied(IKRequest, message, chain=ChainKey.of(message.chain), **request_fields(message))
+
+
+def _encode(reply: IKReply | None, outcome: Outcome, request: IKProblem) -> IKSolution:
+    return with_outcome(IKSolution() if reply is None else _solution_message(reply), outcome, request)
+
+
+def _decode_forward(message: Any) -> ForwardRequest:
+    return copied(ForwardRequest, message, chain=ChainKey.of(message.chain))
+
+
+def _encode_forward(reply: ForwardReply | None, outcome: Outcome, request: Any) -> Any:
+    message = ForwardKinematics.Response()
+    if reply is not None:
+        message.joint_names, message.tip_poses = reply.joint_names, flat(reply.tip_poses)
+    return with_outcome(message, outcome)
+
+
+IK_CODEC, FORWARD_CODEC = Codec(_decode, _encode), Codec(_decode_forward, _encode_forward)
+
+
+def _solution_message(reply: IKReply) -> IKSolution:
+    message, result = IKSolution(), reply.result
     message.joint_names, message.positions = result.joint_names, flat(result.positions)
     message.success, message.out_of_reach = result.success.tolist(), result.out_of_reach.tolist()
     message.position_error, message.orientation_error = flat(result.position_error), flat(result.orientation_error)
-    message.at_limit, message.tip_poses = flat(result.at_limit, "B"), flat(result.tip_poses)
+    message.at_limit, message.tip_poses = flat(result.at_limit, "B"), flat(reply.tip_poses)
     if result.base_poses is not None:
         message.base_poses = flat(result.base_poses)
-    if with_quality:
-        message.limit_margin, message.manipulability = flat(result.limit_margin), flat(result.manipulability)
-    fill_convergence(message.convergence, [result.summary])
+    if reply.quality:
+        message.limit_margin, message.manipulability = map(flat, reply.quality)
+    fill_convergence(message.convergence, reply.summaries)
     return message
 
 
-@dataclass(frozen=True)
-class RemoteIKResult:
-    """The fields of `IKResult`, from a node. The last two are None unless `with_quality` was set."""
-
-    joint_names: tuple[str, ...]
-    summary: Summary
-    positions: Array
-    success: Array
-    position_error: Array
-    orientation_error: Array
-    out_of_reach: Array
-    at_limit: Array
-    tip_poses: Array
-    base_poses: Array
-    limit_margin: Array
-    manipulability: Array
-
-
-def read_solution(message: IKSolution, rows_per_problem: int | None) -> RemoteIKResult:
+def read_solution(message: IKSolution, rows_per_problem: int | None) -> IKResult:
+    """Its `limit_margin` and `manipulability` are None unless `with_quality` was set."""
     count = len(message.success)
     rows = (count,) if rows_per_problem is None else (count // rows_per_problem, rows_per_problem)
 
-    def shaped(name: str, *shape: int, dtype: type = float) -> Array:
+    def shaped(name: str, *shape: int, dtype: type = float) -> Any:
         values = getattr(message, name)
         return np.array(values, dtype).reshape(*rows, *shape) if len(values) else None
 
-    return RemoteIKResult(
-        tuple(message.joint_names),
+    return IKResult.from_fields(
+        message.joint_names,
         read_convergence(message.convergence, message.outcome.solve_time).reshaped(rows),
         shaped("positions", -1),
-        shaped("success", dtype=bool),
-        shaped("position_error"),
-        shaped("orientation_error"),
-        shaped("out_of_reach", dtype=bool),
-        shaped("at_limit", -1, dtype=bool),
-        shaped("tip_poses", -1, 7),
-        shaped("base_poses", -1),
-        shaped("limit_margin"),
-        shaped("manipulability"),
+        shaped("out_of_reach"),
+        position_error=shaped("position_error"),
+        orientation_error=shaped("orientation_error"),
+        at_limit=shaped("at_limit", -1, dtype=bool),
+        tip_poses=shaped("tip_poses", -1, 7),
+        base_poses=shaped("base_poses", -1),
+        limit_margin=shaped("limit_margin"),
+        manipulability=shaped("manipulability"),
     )

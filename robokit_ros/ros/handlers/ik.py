@@ -1,6 +1,5 @@
 """Answers IK and forward-kinematics requests."""
 
-import copy
 import dataclasses
 import functools
 import time
@@ -8,8 +7,6 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from robokit_msgs.msg import IKSolution
-from robokit_msgs.srv import ForwardKinematics
 
 from robokit_ros.errors import InputError
 from robokit_ros.ik.options import IKOptions
@@ -18,11 +15,19 @@ from robokit_ros.ik.solver import IKSolver
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import SE3
 from robokit_ros.requests.fields import option_changes
-from robokit_ros.requests.ik import ANY, DISTINCT, SEQUENCE, ChainKey, joint_values, read_targets, solve_ik
-from robokit_ros.ros.convert.common import flat
-from robokit_ros.ros.convert.ik import solution_message
+from robokit_ros.requests.ik import (
+    ANY,
+    DISTINCT,
+    SEQUENCE,
+    ForwardReply,
+    ForwardRequest,
+    IKReply,
+    IKRequest,
+    joint_values,
+    read_targets,
+    solve_ik,
+)
 from robokit_ros.ros.handlers.limits import check_forward_reply, check_ik_reply, check_rows
-from robokit_ros.ros.robot_state.frames import nanoseconds
 from robokit_ros.ros.runtime.jobs import Job, TooLong
 from robokit_ros.ros.runtime.resources import Resources, Setup
 from robokit_ros.ros.runtime.scheduler import WorkQueue
@@ -35,11 +40,11 @@ _UNTRACED = IKOptions()
 _TARGETS_PER_FEEDBACK = 20_000
 
 
-def _is_plain(request: Any) -> bool:
+def _is_plain(request: IKRequest) -> bool:
     return request.mode == ANY and not len(request.posture)
 
 
-def _solutions_per_target(request: Any) -> int:
+def _solutions_per_target(request: IKRequest) -> int:
     return request.count if request.mode == DISTINCT else 1
 
 
@@ -49,24 +54,24 @@ class IKHandler:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
 
-    def refusal(self, request: Any) -> IKSolution:
-        return IKSolution()
+    def refusal(self, request: IKRequest) -> None:
+        return None
 
-    def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
+    def route(self, request: IKRequest, size: int) -> tuple[WorkQueue, Hashable]:
         resources, poses = self._resources, len(request.targets) // 7
-        changes = option_changes(IKOptions, request.options)
+        changes = option_changes(IKOptions, request)
         check_rows(resources.startup, poses * _solutions_per_target(request))
         cost = 1 if _is_plain(request) else max(_SEARCH_COST, _SOLUTION_COST * _solutions_per_target(request))
         if poses * cost > _QUICK_TARGETS:
             return resources.bulk_queue, None
-        chain = ChainKey.of(request.chain)  # as it was sent, since the defaults may change while the request waits
+        chain = request.chain  # as it was sent, since the defaults may change while the request waits
         time_limit = changes.get("time_limit", resources.setup.settings.ik.time_limit)
         can_merge = _is_plain(request) and not (chain.free_base or len(request.base_seeds) or time_limit)
         return resources.quick_queue, (chain, tuple(changes.items()), len(request.seeds) > 0) if can_merge else None
 
-    def run(self, jobs: Sequence[Job]) -> list[IKSolution]:
+    def run(self, jobs: Sequence[Job]) -> list[IKReply]:
         setup, first = self._resources.setup, jobs[0].request
-        solver, changes = setup.solver(setup.chain_key(first.chain)), option_changes(IKOptions, first.options)
+        solver, changes = setup.solver(setup.chain_key(first.chain)), option_changes(IKOptions, first)
         options = solver.options.updated(changes) if changes.get("trace", solver.options.trace) else _UNTRACED
         targets = [self._targets_in_base(setup, solver, job.request) for job in jobs]
         for job, own in zip(jobs, targets, strict=True):
@@ -78,26 +83,26 @@ class IKHandler:
             results = list(self._solve_merged(solver, jobs, targets, changes))
         for job, own, result in zip(jobs, targets, results, strict=True):
             job.afterwards.append(functools.partial(self._record, setup, job, own, result, changes))
-        return [solution_message(result, job.request.with_quality) for job, result in zip(jobs, results, strict=True)]
+        return [IKReply.of(result, job.request.with_quality) for job, result in zip(jobs, results, strict=True)]
 
-    def _targets_in_base(self, setup: Setup, solver: IKSolver, request: Any) -> Array:
+    def _targets_in_base(self, setup: Setup, solver: IKSolver, request: IKRequest) -> Array:
         targets = read_targets(request, len(solver.tips))
         if solver.free_base:
             return targets
         frame = self._resources.frames.pose_in_base(
-            setup.robot, solver.base, request.header.frame_id, nanoseconds(request.header.stamp), setup.settings.node
+            setup.robot, solver.base, request.frame, request.stamp, setup.settings.node
         )
         with np.errstate(all="ignore"):
             return targets if frame is None else SE3.compose(frame, targets)
 
-    def _seed_from_joint_states(self, setup: Setup, solver: IKSolver, request: Any) -> None:
+    def _seed_from_joint_states(self, setup: Setup, solver: IKSolver, request: IKRequest) -> None:
         """The seed goes into the request, so that a recording holds it. A posture is a seed too."""
         options = setup.settings.node
         if options.seed_from_joint_states and not (len(request.seeds) or len(request.posture)):
             measured = self._resources.joint_states.fresh(solver.joint_names, options.joint_state_timeout)
             if not (is_unknown := np.isnan(measured)).all():
                 request.joint_names = solver.joint_names
-                request.seeds = flat(np.where(is_unknown, solver.default_seed, measured))
+                request.seeds = np.where(is_unknown, solver.default_seed, measured)
 
     def _within_time(self, solver: IKSolver, job: Job, changes: dict[str, Any], solve: Any) -> IKResult:
         """Call `solve` with the options that hold the job to its deadline and its queue's patience."""
@@ -141,9 +146,10 @@ class IKHandler:
 
     def _record(self, setup: Setup, job: Job, targets: Array, result: IKResult, changes: dict[str, Any]) -> None:
         if self._resources.wants_recording(not result.success.all(), time.perf_counter() - (job.started or 0.0)):
-            problem, solver = copy.deepcopy(job.request), result.solver
-            problem.chain.base, problem.chain.tips, problem.targets = solver.base, list(solver.tips), flat(targets)
-            options = solver.options.updated(changes)
+            problem = dataclasses.replace(
+                job.request, chain=setup.chain_key(job.request.chain), targets=targets.ravel()
+            )
+            options = result.solver.options.updated(changes)
             if job.has_own_deadline:
                 options = options.updated({"time_limit": min(job.deadline, options.time_limit or job.deadline)})
             self._resources.record("ik", problem, options, setup.urdf)
@@ -155,19 +161,17 @@ class ForwardHandler:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
 
-    def refusal(self, request: Any) -> Any:
-        return ForwardKinematics.Response()
+    def refusal(self, request: ForwardRequest) -> None:
+        return None
 
-    def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
+    def route(self, request: ForwardRequest, size: int) -> tuple[WorkQueue, Hashable]:
         return self._resources.quick_queue if size <= _QUICK_BYTES else self._resources.bulk_queue, None
 
-    def run(self, jobs: Sequence[Job]) -> list[Any]:
+    def run(self, jobs: Sequence[Job]) -> list[ForwardReply]:
         setup, request = self._resources.setup, jobs[0].request
         solver = setup.solver(setup.chain_key(request.chain))
         positions = joint_values(solver, request.joint_names, request.positions, "positions")
         if solver.free_base or positions is None or not np.isfinite(positions).all():
             raise InputError("positions must be finite and not empty, and the base must not be free")
         check_forward_reply(self._resources.startup, solver, len(positions))
-        reply = ForwardKinematics.Response()
-        reply.joint_names, reply.tip_poses = solver.joint_names, flat(solver.forward(positions))
-        return [reply]
+        return [ForwardReply(solver.joint_names, solver.forward(positions))]

@@ -1,13 +1,13 @@
 """Refuses, before any work, a request whose solve or reply would not fit the node's limits."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from robokit_ros.errors import InputError
 from robokit_ros.ik.solver import IKSolver
 from robokit_ros.optimizers.options import SolverOptions
 from robokit_ros.optimizers.summary import TRACE_COLUMNS
 from robokit_ros.pose_graph.options import GraphOptions
+from robokit_ros.requests.graphs import GraphRecord
 from robokit_ros.ros.settings import StartupOptions
 
 _NUMBER = 8  # bytes
@@ -31,7 +31,7 @@ def check_ik_reply(limits: StartupOptions, solver: IKSolver, rows: int, options:
     _check_reply(limits, rows * (row + _trace_bytes(options)))
 
 
-def check_graphs(limits: StartupOptions, graphs: Sequence[Any], options: GraphOptions) -> int:
+def check_graphs(limits: StartupOptions, graphs: Sequence[GraphRecord], options: GraphOptions) -> int:
     """Returns the most bytes that the reply can have."""
     poses = edges = unknowns = reply = 0
     for graph in graphs:

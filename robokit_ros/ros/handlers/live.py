@@ -5,21 +5,17 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from robokit_msgs.msg import GraphUpdate, GraphUpdateResult
 
 from robokit_ros.backends.registry import select_float64_backend
 from robokit_ros.errors import InputError, NodeError
 from robokit_ros.lanes.preparation import NotPrepared, deferring
-from robokit_ros.optimizers.status import Status
 from robokit_ros.optimizers.watch import Watch
 from robokit_ros.pose_graph.live.graph import Added, Change, LiveGraph
-from robokit_ros.pose_graph.model.edges import check_poses
+from robokit_ros.pose_graph.model.variables import check_poses
 from robokit_ros.pose_graph.options import GraphOptions
-from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.requests.fields import keys, rows
-from robokit_ros.requests.graphs import read_candidates, read_graph
-from robokit_ros.ros.convert.common import REASONS, fill_convergence, flat, flat_keys
-from robokit_ros.ros.convert.graphs import fill_solution
+from robokit_ros.requests.graphs import make_report, read_candidates, read_graph
+from robokit_ros.requests.live import LOAD, QUERY, RESET, SAVE, UPDATE, LiveReply, LiveRequest
 from robokit_ros.ros.handlers.graphs import job_options, request_options
 from robokit_ros.ros.handlers.limits import check_graphs
 from robokit_ros.ros.handlers.live_store import LiveStore, checked_name
@@ -30,12 +26,8 @@ from robokit_ros.ros.streams.correction import Correction
 from robokit_ros.ros.streams.visualization import Visualizer
 
 
-def _wants_report(request: Any) -> bool:
-    return bool(len(request.graph.marginal_keys) or request.graph.candidates or request.graph.diagnose)
-
-
-def _wants_solve(request: Any, graph: LiveGraph) -> bool:
-    return _wants_report(request) or (request.solve and (graph.needs_solve or request.operation != GraphUpdate.UPDATE))
+def _wants_solve(request: LiveRequest, graph: LiveGraph) -> bool:
+    return request.graph.wants_report or (request.solve and (graph.needs_solve or request.operation != UPDATE))
 
 
 class LiveHandler:
@@ -45,20 +37,15 @@ class LiveHandler:
         self._resources, self._visualizer, self._correction = resources, visualizer, correction
         self.store = LiveStore(resources.state_directory, resources.startup, resources.statistics)
 
-    def refusal(self, request: Any) -> GraphUpdateResult:
+    def refusal(self, request: LiveRequest) -> LiveReply:
         graph = self.store.graphs.get(request.name)
-        return GraphUpdateResult(last_number=0 if graph is None else graph.last_number)
+        return LiveReply(last_number=0 if graph is None else graph.last_number)
 
-    def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
+    def route(self, request: LiveRequest, size: int) -> tuple[WorkQueue, Hashable]:
         checked_name(request.name, "name")
         check_graphs(self._resources.startup, [request.graph], request_options(self._resources, request))
-        can_merge = (
-            request.operation == GraphUpdate.UPDATE and not _wants_report(request) and not len(request.remove_keys)
-        )
-        return self._resources.live_queue, (
-            request.name,
-            *((o.name, o.value) for o in request.options),
-        ) if can_merge else None
+        can_merge = request.operation == UPDATE and not (request.graph.wants_report or len(request.remove_keys))
+        return self._resources.live_queue, (request.name, request.options) if can_merge else None
 
     def run(self, jobs: Sequence[Job]) -> list[Any]:
         name, options = jobs[0].request.name, job_options(self._resources, jobs[0])
@@ -80,8 +67,7 @@ class LiveHandler:
                 self._solve(name, graph, options, asking)
         except NotPrepared as need:
             for job, reply in asking.items():
-                reply.convergence.status, reply.convergence.reasons = flat([Status.DEADLINE], "B"), REASONS
-                job.provisional, outcomes[job] = reply, need
+                reply.is_late, job.provisional, outcomes[job] = True, reply, need
         except Exception as error:
             failure = NodeError(f"the graph holds update {graph.last_number}, but its solve failed: {error}")
             failure.__cause__ = error
@@ -89,65 +75,54 @@ class LiveHandler:
         self._correction.publish(name, graph)
         return list(outcomes.values())
 
-    def _solve(self, name: str, graph: LiveGraph, options: GraphOptions, replies: dict[Job, GraphUpdateResult]) -> None:
+    def _solve(self, name: str, graph: LiveGraph, options: GraphOptions, replies: dict[Job, LiveReply]) -> None:
         first = next(iter(replies))
         watch = Watch(options.time_limit, first.cancel)
         result = graph.solve(cancel=first.cancel, **vars(options))
         self.store.keep_solution(name)
         for job, reply in replies.items():
-            fill_convergence(reply.convergence, [fill_solution(reply.graph, result, job.request.graph, watch)])
-            reply.edge_numbers = flat_keys(result.edge_numbers)
-        first.afterwards.append(functools.partial(self._show, result, first.request))
+            reply.report, reply.is_late = make_report(result, job.request.graph, watch), False
+        first.afterwards.append(functools.partial(self._visualizer.show, result, first.request.frame))
 
-    def _apply_or_refuse(self, request: Any) -> GraphUpdateResult | Exception:
+    def _apply_or_refuse(self, request: LiveRequest) -> LiveReply | Exception:
         try:
             return self._apply(request)
         except (InputError, OSError) as error:
             return error
 
-    def _show(self, result: GraphResult, request: Any) -> None:
-        self._visualizer.show(result, request.header.frame_id)
-
-    def _apply(self, request: Any) -> GraphUpdateResult:
-        name, operation, reply = request.name, request.operation, GraphUpdateResult()
+    def _apply(self, request: LiveRequest) -> LiveReply:
+        name, operation, reply = request.name, request.operation, LiveReply()
         change = Change(read_graph(request.graph), keys(request.remove_keys), keys(request.remove_edges))
-        if operation == GraphUpdate.UPDATE:
+        if operation == UPDATE:
             self._check_references(request, change, self.store.to_update(name, request.number, request.graph.planar))
-            self._fill_added(reply, self.store.update(name, request.number, change))
+            reply.added = self.store.update(name, request.number, change)
             if request.number == 1:
                 self._correction.forget(name)
         elif not change.additions.is_empty or len(change.remove_keys) or len(change.remove_edges):
             raise InputError("only the operation UPDATE can add or remove")
-        elif operation == GraphUpdate.RESET:
+        elif operation == RESET:
             self.store.reset(name)
             self._correction.forget(name)
             return reply
-        elif operation == GraphUpdate.SAVE:
+        elif operation == SAVE:
             self._check_references(request, change, self.store.get(name))
             self.store.save(name, request.file)
-        elif operation == GraphUpdate.LOAD:
-            if len(request.odometry_pose) or _wants_report(request):
+        elif operation == LOAD:
+            if len(request.odometry_pose) or request.graph.wants_report:
                 raise InputError("LOAD takes no odometry_pose and gives no report; send a QUERY after it")
             self.store.load(name, request.file)
             self._correction.forget(name)
-        elif operation == GraphUpdate.QUERY:
+        elif operation == QUERY:
             self._check_references(request, change, self.store.get(name))
             contents, numbers = self.store.get(name).contents()
-            self._fill_added(reply, Added(*contents.declared_poses, numbers))
+            reply.added = Added(*contents.declared_poses, numbers)
         else:
             raise InputError(f"operation {operation} is not one of the message's constants")
         graph = self.store.get(name)
         reply.last_number, reply.waiting_edges = graph.last_number, graph.waiting_edges
         return reply
 
-    def _fill_added(self, reply: GraphUpdateResult, added: Added) -> None:
-        reply.graph.keys, reply.graph.poses, reply.edge_numbers = (
-            flat_keys(added.keys),
-            flat(added.poses),
-            flat_keys(added.edge_numbers),
-        )
-
-    def _check_references(self, request: Any, change: Change, graph: LiveGraph) -> None:
+    def _check_references(self, request: LiveRequest, change: Change, graph: LiveGraph) -> None:
         """Whatever could fail after an update has applied is checked before."""
         wanted = [keys(request.graph.marginal_keys), read_candidates(request.graph).edges.keys.ravel()]
         if request.graph.candidates and request.graph.planar != graph.planar:

@@ -17,6 +17,7 @@ from robokit_ros.ik.solver import IKSolver
 from robokit_ros.lanes.jit import Array
 from robokit_ros.robot.model import Robot
 from robokit_ros.robot.urdf import FREE_KINDS
+from robokit_ros.ros.convert.common import nanoseconds
 from robokit_ros.ros.robot_state.joint_states import JointStates
 from robokit_ros.ros.runtime.jobs import NotYet, Unavailable
 from robokit_ros.ros.settings import NodeOptions
@@ -93,10 +94,6 @@ def _chain(robot: Robot, base: str, frame: str) -> IKSolver | None:
         return None
     is_free = any(joint.kind in FREE_KINDS for joint, _ in robot.path(base, frame))
     return None if is_free else IKSolver(robot, base, frame)
-
-
-def nanoseconds(stamp: Any) -> int:
-    return stamp.sec * 10**9 + stamp.nanosec
 
 
 def pose_array(position: Any, orientation: Any) -> Array:

@@ -64,7 +64,7 @@ class JointStates:
             if missing := [name for name in names if name not in self._joints]:
                 raise Unavailable(f"joint_states has not reported {', '.join(missing)}")
             raise Unavailable(
-                f"the last finite position of {names[np.isnan(positions).argmax()]} with an advancing stamp on "
+                f"the last finite position of {names[int(np.isnan(positions).argmax())]} with an advancing stamp on "
                 f"joint_states is over {timeout:g} s old (parameter joint_state_timeout)"
             )
         return positions

@@ -8,15 +8,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
-from robokit_msgs.msg import Outcome
+
+from robokit_ros.requests.records import Code
 
 WINDOW_SECONDS = 10.0
 _MAX_SAMPLES = 50_000
 _REFUSALS = {
-    Outcome.INVALID: "invalid",
-    Outcome.BUSY: "busy",
-    Outcome.UNAVAILABLE: "unavailable",
-    Outcome.FAILED: "failed",
+    Code.INVALID: "invalid",
+    Code.BUSY: "busy",
+    Code.UNAVAILABLE: "unavailable",
+    Code.FAILED: "failed",
 }
 
 
@@ -30,12 +31,12 @@ class Statistics:
         self._last_failure, self._last_loss = "", -math.inf
         self._lock = threading.Lock()
 
-    def count(self, kind: str, code: int, latency: float, unsolved: int = 0, error: str = "") -> None:
+    def count(self, kind: str, code: Code, latency: float, unsolved: int = 0, error: str = "") -> None:
         with self._lock:
             self._recent.append((time.perf_counter(), kind, code, latency, unsolved))
             self._totals[_REFUSALS.get(code, "handled")] += 1
             self._totals["unsolved problems"] += unsolved
-            if code == Outcome.FAILED:
+            if code == Code.FAILED:
                 self._last_failure = error
 
     def count_lost(self, count: int) -> None:
@@ -63,7 +64,7 @@ class Statistics:
             values[f"{kind} rate (Hz)"] = f"{len(own) / WINDOW_SECONDS:.1f}"
             values |= {f"{kind} latency p{p} (ms)": f"{1e3 * own[len(own) * p // 100]:.3f}" for p in (50, 90, 99)}
 
-        errors = [*self.faults.values(), *([self._last_failure] if Outcome.FAILED in codes else [])]
+        errors = [*self.faults.values(), *([self._last_failure] if Code.FAILED in codes else [])]
         warnings = [f"{codes.count(code)} {what} requests" for code, what in _REFUSALS.items() if code in codes]
         warnings += [f"{sum(unsolved)} unsolved problems"] * any(unsolved)
         if time.perf_counter() - self._last_loss < WINDOW_SECONDS:

@@ -1,20 +1,22 @@
 """Offers one handler as a service, a pair of topics and an action, and answers every request exactly once."""
 
+import functools
 import math
 import time
 import traceback
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
 from rclpy.action import ActionServer, CancelResponse
 from rclpy.callback_groups import CallbackGroup, ReentrantCallbackGroup
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.qos import HistoryPolicy, QoSProfile
 from rclpy.task import Future
-from robokit_msgs.msg import Convergence, Outcome
 
 from robokit_ros.errors import InputError, OptionError
-from robokit_ros.ros.convert.common import message_bytes
+from robokit_ros.requests.records import Code, Outcome, Reply
+from robokit_ros.ros.convert.common import Codec, message_bytes
 from robokit_ros.ros.runtime.internals import arrival_time, move_events, reply_later
 from robokit_ros.ros.runtime.jobs import Busy, Job, Unavailable
 from robokit_ros.ros.runtime.resources import Resources
@@ -26,22 +28,26 @@ _DEEP = QoSProfile(depth=5000)
 _LOSSLESS = QoSProfile(history=HistoryPolicy.KEEP_ALL)
 _FEEDBACK_PERIOD = 0.1
 _MAX_ERROR_LENGTH = 2000
+_CODES = {InputError: Code.INVALID, OptionError: Code.INVALID, Busy: Code.BUSY, Unavailable: Code.UNAVAILABLE}
 
 
 class Handler(Protocol):
+    """Works on the records of `robokit_ros.requests`, whichever messages they came in."""
+
     kind: str
 
     def route(self, request: Any, size: int) -> tuple[WorkQueue, Hashable]:
         """The queue and the merge key. It runs on the executor, so it must be quick."""
 
-    def run(self, jobs: Sequence[Job]) -> Sequence[Any]: ...
+    def run(self, jobs: Sequence[Job]) -> Sequence[Reply | Exception]: ...
 
-    def refusal(self, request: Any) -> Any:
-        """A reply with nothing but its outcome left to fill."""
+    def refusal(self, request: Any) -> Reply | None:
+        """What a refused request is told besides the cause."""
 
 
 class Endpoint:
-    def __init__(self, resources: Resources, handler: Handler, group: CallbackGroup) -> None:
+    def __init__(self, resources: Resources, handler: Handler, codec: Codec, group: CallbackGroup) -> None:
+        self._codec = codec
         self._resources, self._handler, self._group, self._node = resources, handler, group, resources.node
 
     def offer_service(self, service_type: Any, name: str, fields: tuple[str, str] | None = None) -> "Endpoint":
@@ -98,7 +104,7 @@ class Endpoint:
                 cancel(goal)
             reply = await answered
             del jobs[bytes(goal.goal_id.uuid)]
-            is_handled = reply.outcome.code == Outcome.HANDLED
+            is_handled = reply.outcome.code == Code.HANDLED
             (goal.canceled if goal.is_cancel_requested else goal.succeed if is_handled else goal.abort)()
             return action_type.Result(solution=reply)
 
@@ -121,14 +127,15 @@ class Endpoint:
         )
         return self
 
-    def _submit(self, request: Any, send: Callable[[Any], None], progress: Any = None, arrived: float = 0.0) -> Job:
-        resources, deadline = self._resources, getattr(request, "deadline", 0.0)
-        job = Job(request, self._handler.run, lambda job, outcome: self._answer(job, outcome, send), progress=progress)
+    def _submit(self, message: Any, send: Callable[[Any], None], progress: Any = None, arrived: float = 0.0) -> Job:
+        resources, request = self._resources, self._codec.decode(message)
+        job = Job(request, self._handler.run, functools.partial(self._answer, message, send), progress=progress)
+        deadline = request.deadline
         job.arrived, job.has_own_deadline = arrived or job.arrived, bool(deadline)
         # An action can be cancelled. Any other request may have been abandoned, with no way to tell.
         job.deadline = deadline or (0.0 if progress else resources.setup.settings.node.default_deadline)
         try:
-            job.size, limit = message_bytes(request), resources.startup.max_request_megabytes
+            job.size, limit = message_bytes(message), resources.startup.max_request_megabytes
             if not (resources.is_starting or resources.is_active):
                 raise Unavailable("the node is not active")
             if job.size > 1e6 * limit:
@@ -143,53 +150,40 @@ class Endpoint:
         queue.submit(job, hand_over=queue is resources.quick_queue)
         return job
 
-    def _answer(self, job: Job, outcome: Any, send: Callable[[Any], None]) -> None:
-        reply, code, now = outcome, Outcome.HANDLED, time.perf_counter()
-        if isinstance(outcome, Exception):
-            reply, code = self._handler.refusal(job.request), outcome_code(outcome)
-            reply.outcome.error = (f"{type(outcome).__name__}: " * (code == Outcome.FAILED) + str(outcome))[
-                :_MAX_ERROR_LENGTH
-            ]
-        if hasattr(reply, "id"):
-            reply.header, reply.id = job.request.header, job.request.id
+    def _answer(self, message: Any, send: Callable[[Any], None], job: Job, result: Any) -> None:
+        reply, code, error, now = result, Code.HANDLED, "", time.perf_counter()
+        if isinstance(result, Exception):
+            reply, code = self._handler.refusal(job.request), outcome_code(result)
+            error = f"{type(result).__name__}: {result}" if code == Code.FAILED else str(result)
         started = job.started or now
-        reply.outcome.code, reply.outcome.queue_time, reply.outcome.solve_time = (
-            code,
-            started - job.arrived,
-            now - started,
-        )
+        outcome = Outcome(code, error[:_MAX_ERROR_LENGTH], started - job.arrived, now - started)
         # These refer to the job. Left in it, they would keep its arrays until a full garbage collection.
         afterwards, job.afterwards, logger = job.afterwards, [], self._node.get_logger()
         try:
-            send(reply)
-            if code == Outcome.FAILED:
-                logger.error("".join(traceback.format_exception(outcome)), throttle_duration_sec=5.0)
-            self._count(job, reply)
+            encoded = self._codec.encode(reply, outcome, message)
+        except Exception as failure:
+            if code != Code.HANDLED:
+                raise
+            return self._answer(message, send, job, failure)
+        try:
+            send(encoded)
+            if code == Code.FAILED:
+                logger.error("".join(traceback.format_exception(result)), throttle_duration_sec=5.0)
+            self._count(job, reply, outcome)
             for work in afterwards:
                 work()
-        except Exception as error:  # such as a caller that has gone, which must not end the worker
-            logger.warning(f"after a {self._handler.kind} request: {error!r}", throttle_duration_sec=5.0)
+        except Exception as failure:  # such as a caller that has gone, which must not end the worker
+            logger.warning(f"after a {self._handler.kind} request: {failure!r}", throttle_duration_sec=5.0)
 
-    def _count(self, job: Job, reply: Any) -> None:
-        statistics, convergence, unsolved = self._resources.statistics, getattr(reply, "convergence", None), 0
-        if convergence and convergence.backend:
-            statistics.backend = f"{convergence.backend} on {convergence.device}"
-            statuses = convergence.status.tobytes()
-            unsolved = len(
-                statuses.translate(None, bytes(range(Convergence.CONVERGED_GRADIENT, Convergence.MAX_ITERATIONS)))
-            )
+    def _count(self, job: Job, reply: Reply | None, outcome: Outcome) -> None:
+        statistics, summaries = self._resources.statistics, () if reply is None else reply.summaries
+        if summaries:
+            statistics.backend = f"{summaries[0].backend} on {summaries[0].device}"
+        unsolved = sum(np.count_nonzero(np.logical_not(summary.converged)) for summary in summaries)
         statistics.count(
-            self._handler.kind, reply.outcome.code, time.perf_counter() - job.arrived, unsolved, reply.outcome.error
+            self._handler.kind, outcome.code, time.perf_counter() - job.arrived, int(unsolved), outcome.error
         )
 
 
-def outcome_code(error: Exception) -> int:
-    if isinstance(error, InputError | OptionError):
-        return Outcome.INVALID
-    return (
-        Outcome.BUSY
-        if isinstance(error, Busy)
-        else Outcome.UNAVAILABLE
-        if isinstance(error, Unavailable)
-        else Outcome.FAILED
-    )
+def outcome_code(error: Exception) -> Code:
+    return next((code for kind, code in _CODES.items() if isinstance(error, kind)), Code.FAILED)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from rclpy.node import Node
 
@@ -10,6 +9,7 @@ from robokit_ros.ik.solver import IKSolver
 from robokit_ros.options import Options
 from robokit_ros.requests.ik import ChainKey
 from robokit_ros.requests.recording import Recorder
+from robokit_ros.requests.records import Request
 from robokit_ros.robot.model import Robot
 from robokit_ros.ros.robot_state.frames import Frames
 from robokit_ros.ros.robot_state.joint_states import JointStates
@@ -39,8 +39,9 @@ class Setup:
     def robot(self) -> Robot:
         return _required(self.parsed_robot)
 
-    def chain_key(self, chain: Any) -> ChainKey:
-        return ChainKey.of(chain, self.settings.chain.base, self.settings.chain.tips)
+    def chain_key(self, chain: ChainKey) -> ChainKey:
+        defaults = self.settings.chain
+        return chain._replace(base=chain.base or defaults.base, tips=chain.tips or tuple(defaults.tips))
 
 
 def _required(robot: Robot | None) -> Robot:
@@ -73,7 +74,7 @@ class Resources:
         options = self.setup.settings.node
         return options.record and (has_failed or seconds >= options.record_slower_than)
 
-    def record(self, task: str, problem: Any, options: Options, urdf: str = "") -> None:
+    def record(self, task: str, problem: Request, options: Options, urdf: str = "") -> None:
         if self._recorder is None:
             self.statistics.faults["recording"] = "cannot record: there is no state directory"
             return

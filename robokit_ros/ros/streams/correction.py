@@ -6,10 +6,12 @@ import numpy as np
 from geometry_msgs.msg import TransformStamped
 from rclpy.duration import Duration
 from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.time import Time
 
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import spatial
 from robokit_ros.pose_graph.live.graph import LiveGraph
+from robokit_ros.requests.live import LiveRequest
 from robokit_ros.ros.robot_state.frames import fill_pose
 from robokit_ros.ros.runtime.resources import Resources
 
@@ -22,29 +24,28 @@ class Correction:
     def __init__(self, resources: Resources) -> None:
         self._resources, self._node = resources, resources.node
         self._publisher = resources.node.create_publisher(TransformStamped, "~/map_to_odom", LATCHED)
-        self._odometry: dict[str, tuple[int, Array, Any]] = {}  # by graph, the newest pose in odom, with its header
+        self._odometry: dict[str, tuple[int, Array, str, int]] = {}  # by graph: key, pose in odom, map frame, stamp
         self._latest: tuple[str, TransformStamped] | None = None
         self._broadcaster: Any = None
 
-    def note_odometry(self, request: Any, graph: LiveGraph) -> None:
+    def note_odometry(self, request: LiveRequest, graph: LiveGraph) -> None:
         if len(request.odometry_pose):
             pose = graph.group.normalize(np.array(request.odometry_pose))
-            self._odometry[request.name] = request.odometry_key, pose, request.header
+            self._odometry[request.name] = request.odometry_key, pose, request.frame, request.stamp
 
     def publish(self, name: str, graph: LiveGraph) -> None:
         if name not in self._odometry:
             return
-        key, T_odom_robot, header = self._odometry[name]
+        key, T_odom_robot, frame, stamp = self._odometry[name]
         if not graph.is_in_map(key):
             return
         T_map_odom = graph.group.compose(graph.pose(key), graph.group.inverse(T_odom_robot))
         options, message = self._resources.setup.settings.node, TransformStamped()
         message.header.frame_id, message.child_frame_id = (
-            header.frame_id or options.map_frame,
+            frame or options.map_frame,
             options.odom_frame,
         )
-        stamp = header.stamp
-        message.header.stamp = stamp if stamp.sec or stamp.nanosec else self._node.get_clock().now().to_msg()
+        message.header.stamp = (Time(nanoseconds=stamp) if stamp > 0 else self._node.get_clock().now()).to_msg()
         fill_pose(message.transform.translation, message.transform.rotation, spatial(T_map_odom).tolist())
         self._publisher.publish(message)
         self._latest = name, message

@@ -9,7 +9,6 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from geometry_msgs.msg import PoseStamped
 from rclpy.callback_groups import CallbackGroup
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from robokit_msgs.msg import Outcome
 from sensor_msgs.msg import JointState
 
 from robokit_ros.errors import InputError
@@ -20,8 +19,9 @@ from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.preparation import NotPrepared
 from robokit_ros.lie.groups import SE3
 from robokit_ros.requests.ik import ChainKey
-from robokit_ros.ros.convert.common import flat
-from robokit_ros.ros.robot_state.frames import nanoseconds, pose_array
+from robokit_ros.requests.records import Code
+from robokit_ros.ros.convert.common import flat, nanoseconds
+from robokit_ros.ros.robot_state.frames import pose_array
 from robokit_ros.ros.runtime.endpoints import outcome_code
 from robokit_ros.ros.runtime.internals import arrival_time
 from robokit_ros.ros.runtime.jobs import Job, NotYet, Unavailable
@@ -137,7 +137,7 @@ class Tracking:
         return step
 
     def _report(self, job: Job, outcome: Any) -> None:
-        stamp, code = job.request.header.stamp, Outcome.HANDLED
+        stamp, code = job.request.header.stamp, Code.HANDLED
         values = {"stamp": f"{stamp.sec}.{stamp.nanosec:09d}"}
         if isinstance(outcome, TrackingStep):
             state, text = outcome.state.name, outcome.state.value

@@ -13,7 +13,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.priority import move_thread_to_background
 from robokit_ros.lie.groups import spatial
-from robokit_ros.pose_graph.model.edges import BETWEEN
+from robokit_ros.pose_graph.factors.registry import IS_BINARY
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.ros.robot_state.frames import fill_pose
 from robokit_ros.ros.runtime.resources import Resources
@@ -76,7 +76,7 @@ class Visualizer:
                     type=Marker.LINE_LIST,
                     color=ColorRGBA(r=r, g=g, b=b, a=1.0),
                 )
-                lines = _thinned(ends[(classes == index) & (edges.kinds == BETWEEN)], MAX_EDGES)
+                lines = _thinned(ends[(classes == index) & IS_BINARY[edges.kinds]], MAX_EDGES)
                 marker.points = [Point(x=x, y=y, z=z) for x, y, z in lines.reshape(-1, 3).tolist()]
                 marker.scale.x, marker.action = 0.03, Marker.ADD if len(lines) else Marker.DELETE
                 self._markers.publish(MarkerArray(markers=[marker]))
