@@ -12,7 +12,9 @@ if TYPE_CHECKING:
     from robokit_ros.pose_graph.graph import PoseGraph
     from robokit_ros.pose_graph.live.graph import LiveGraph
     from robokit_ros.pose_graph.solve import optimize_graphs
-    from robokit_ros.problems.problem import Problem, Solution, Variable
+    from robokit_ros.problems.problem import Problem
+    from robokit_ros.problems.solution import Solution
+    from robokit_ros.problems.variables import Variable
     from robokit_ros.robot.model import Robot
 
 # Loaded on first use, so that `robokit-ros --help` does not wait for Numba.
@@ -22,7 +24,9 @@ _MODULES = {
     "ik.solver": ("IKSolver",),
     "ik.motion.tracker": ("Tracker",),
     "lie.groups": ("SE2", "SE3", "SO3"),
-    "problems.problem": ("Problem", "Solution", "Variable"),
+    "problems.problem": ("Problem",),
+    "problems.solution": ("Solution",),
+    "problems.variables": ("Variable",),
     "optimizers.status": ("Status",),
     "pose_graph.graph": ("PoseGraph",),
     "pose_graph.live.graph": ("LiveGraph",),

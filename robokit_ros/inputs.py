@@ -15,9 +15,16 @@ def on_host(values: Any) -> Any:
     return library_of(values).to_host(values)
 
 
+def is_complex(array: Any) -> bool:
+    return "complex" in str(array.dtype)
+
+
 def as_floats(values: Any, name: str) -> Array:
     try:
-        return np.asarray(on_host(values), float)
+        array = np.asarray(on_host(values))
+        if array.dtype.kind == "c":
+            raise TypeError("they must be real, not complex")
+        return np.asarray(array, float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
 

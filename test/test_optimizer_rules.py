@@ -20,6 +20,7 @@ from test.reference import Reference
 START = [-1.2, 1.0, -0.5]
 BOUNDS = {"lower": np.array([-2, -2, -0.6]), "upper": np.array([0.6, 2, 0.1])}
 NEVER_STOP = {"gradient_tolerance": 0.0, "cost_tolerance": 0.0, "step_tolerance": 0.0, "stall_tolerance": 0.0}
+PLAIN = {"auto_scale": False, "gain_epsilon": 1e-8}
 
 
 def residual(x):
@@ -38,7 +39,7 @@ def compare(iterates, count, bounds, **options):
     expected = list(itertools.islice(iterates, count))
     problem = Problem({"x": Variable(START, **bounds)}, rowwise(residual), jacobian=rowwise(jacobian))
     for iteration, (x, cost, damping) in enumerate(expected, 1):
-        solution = problem.solve(max_iterations=iteration, **NEVER_STOP, **options)
+        solution = problem.solve(max_iterations=iteration, **NEVER_STOP | PLAIN | options)
         assert solution.summary.iterations[0] == iteration
         assert_allclose(solution.values["x"][0], x, rtol=1e-6, atol=1e-8)
         assert_allclose([solution.summary.final_cost[0], solution.summary.damping[0]], [cost, damping], rtol=1e-6)

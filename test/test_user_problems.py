@@ -28,9 +28,6 @@ def test_more_garbow_hillstrom(name):
         ):
             problem = Problem({"x": case.start}, case.residual)
             summary = problem.solve(optimizer=optimizer).summary[0]
-            if (optimizer, name) == ("lm", "powell_singular"):  # so flat that ε stops LM 1e-3 away, which it admits
-                assert summary.status == Status.NO_PROGRESS and is_minimum(summary.final_cost)
-                summary = problem.solve(gain_epsilon=0).summary[0]
             assert summary.converged and is_minimum(summary.final_cost), summary
 
 
@@ -111,9 +108,10 @@ def test_a_cost_with_no_minimum_does_not_converge():
     assert not Problem({"x": [0.0]}, cost=lambda x: -x[:, 0]).solve().summary.converged[0]
 
 
-def test_epsilon_hides_no_weak_direction():
-    solution = Problem({"x": [0.0, 0.0]}, lambda x: (x - [1, 1e3]) * [1, 1e-6]).solve()
-    assert solution.summary.status[0] == Status.NO_PROGRESS
+@optimizers
+def test_a_weak_direction_is_followed_to_its_end(optimizer):
+    solution = Problem({"x": [0.0, 0.0]}, lambda x: (x - [1, 1e3]) * [1, 1e-6]).solve(optimizer=optimizer)
+    assert solution.summary.converged[0] and np.allclose(solution.values["x"], [1, 1e3])
 
 
 def test_a_scale_sets_the_step_of_differences():

@@ -71,6 +71,10 @@ class Backend(ABC):
     def sparse_factors(self, pairs: Array, elimination: Elimination) -> Callable[[int], SparseFactor]:
         """Finish the analysis of a structure, and return a maker of factors for it by block size."""
 
+    def normal_equations(self, jacobians: Array, residuals: Array) -> tuple[Array, Array]:
+        """JᵀJ and Jᵀr, for (B, m, n) and (B, m)."""
+        return jacobians.swapaxes(1, 2) @ jacobians, (residuals[:, None, :] @ jacobians)[:, 0]
+
     def add_at(self, target: Array, rows: Array, values: Array) -> None:
         """target[rows] += values, in which a row may repeat."""
         self.xp.add.at(target, rows, values)

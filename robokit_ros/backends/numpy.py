@@ -12,7 +12,7 @@ from robokit_ros.errors import BackendError
 from robokit_ros.inputs import on_host
 from robokit_ros.lanes.jit import Array
 from robokit_ros.linear.analysis import Elimination, analyze
-from robokit_ros.linear.dense import solve_batch
+from robokit_ros.linear.dense import normal_equations, solve_batch
 from robokit_ros.linear.sparse_cholesky import SparseCholesky
 
 
@@ -53,6 +53,9 @@ class NumpyBackend(Backend):
 
     def solve_dense(self, matrices: Array, vectors: Array) -> Array:
         return solve_batch(matrices, vectors)
+
+    def normal_equations(self, jacobians: Array, residuals: Array) -> tuple[Array, Array]:
+        return normal_equations(jacobians, residuals)
 
     def sparse_factors(self, pairs: Array, elimination: Elimination) -> Callable[[int], SparseFactor]:
         analysis = analyze(pairs, elimination)

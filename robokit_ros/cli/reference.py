@@ -3,6 +3,7 @@
 from robokit_ros.optimizers.options import SolverOptions
 from robokit_ros.options import Options, as_text
 from robokit_ros.pose_graph.options import GraphOptions
+from robokit_ros.problems.options import ProblemOptions
 from robokit_ros.ros.settings import NodeSettings
 
 _INTRODUCTION = """# Parameters and options
@@ -18,7 +19,7 @@ _INTRODUCTION = """# Parameters and options
 
 `auto` is `None` in Python and `-1` as a ROS parameter. For `max_iterations` it means, for LM
 (and for the others), {caps}.
-For `gradient_tolerance` it means 1e-10 for LM and 1e-6 for the others.
+For `gradient_tolerance`, see [the optimizers](optimizers.md#statuses).
 """
 
 
@@ -44,9 +45,9 @@ def reference_page() -> str:
     tasks: dict[str, Options] = {
         "Graphs": settings.graph,
         "IK": settings.ik,
-        "Own problems": SolverOptions(backend="auto"),
+        "Own problems": ProblemOptions(),
     }
-    kinds = {"graphs": settings.graph, "IK": settings.ik, "own problems": SolverOptions()}
+    kinds = {"graphs": settings.graph, "IK": settings.ik, "own problems": ProblemOptions()}
     caps = ", ".join(
         f"{options.iteration_cap} ({options.updated({'optimizer': 'bfgs'}).iteration_cap}) for {task}"
         for task, options in kinds.items()
@@ -54,6 +55,7 @@ def reference_page() -> str:
     own: dict[str, Options] = {
         "Pose graphs only": GraphOptions(),
         "IK only": settings.ik,
+        "Own problems only": ProblemOptions(),
         "The node's chain, under `ik.`": settings.chain,
         "The node": settings.node,
         "The node, at start only": settings.startup,

@@ -22,7 +22,7 @@ def fingerprint(*functions: Callable[..., Any]) -> str | None:
     variants = []  # what tells apart the kernels that one factory makes
     for value in _with_captured(functions):
         if hasattr(value, "__qualname__"):
-            if not _source_text(value.__module__):
+            if not (value.__module__ and _source_text(value.__module__)):
                 return None
             modules |= imported_modules(value.__module__)
         variants.append(str(getattr(value, "__qualname__", getattr(value, "__name__", value))))

@@ -4,8 +4,11 @@ import numpy as np
 
 from robokit_ros.lanes.jit import Array, Vector, compiled, shared
 from robokit_ros.lanes.primitives import sqrt
+from robokit_ros.lanes.vectors import dot
 
 _LAPACK_FROM = 48  # unknowns; below this the call costs more than the work
+_BLAS_FROM = 8
+_SPARSE_FROM, _SPARSE_SHARE = 200, 0.02  # unknowns, and the share of a Jacobian that may be nonzero
 
 
 @shared
@@ -47,6 +50,35 @@ def solve_batch(matrices: Array, vectors: Array) -> Array:
     from scipy.linalg.lapack import dposv
 
     for matrix, solution in zip(matrices, solutions, strict=True):
-        _, solved, failure = dposv(matrix, solution, lower=True)
+        _, solved, failure = dposv(matrix.T, solution, lower=True)  # as LAPACK lays it out
         solution[:] = np.nan if failure else solved
     return solutions
+
+
+def normal_equations(jacobians: Array, residuals: Array) -> tuple[Array, Array]:
+    """JᵀJ and Jᵀr, for (B, m, n) and (B, m)."""
+    count, _, size = jacobians.shape
+    normals, gradients = np.empty((count, size, size)), np.empty((count, size))
+    if size < _BLAS_FROM:
+        _form_each(np.ascontiguousarray(jacobians.swapaxes(1, 2)), residuals, normals, gradients)
+        return normals, gradients
+    for jacobian, normal in zip(jacobians, normals, strict=True):
+        if size >= _SPARSE_FROM and np.count_nonzero(is_used := jacobian != 0.0) < _SPARSE_SHARE * jacobian.size:
+            from scipy.sparse import csr_array
+
+            entries = np.unravel_index(np.flatnonzero(is_used.T), jacobian.shape[::-1])
+            columns = csr_array((jacobian.T[entries], entries), jacobian.shape[::-1])
+            (columns @ columns.T).toarray(out=normal)
+        else:
+            np.matmul(jacobian.T, jacobian, out=normal)
+    return normals, (residuals[:, None, :] @ jacobians)[:, 0]
+
+
+@compiled
+def _form_each(columns: Array, residuals: Array, normals: Array, gradients: Array) -> None:
+    for problem in range(len(columns)):
+        own = columns[problem]
+        for i in range(len(own)):
+            gradients[problem, i] = dot(own[i], residuals[problem])
+            for j in range(i + 1):
+                normals[problem, i, j] = normals[problem, j, i] = dot(own[i], own[j])

@@ -49,6 +49,10 @@ class ArrayProblem:
     def is_solved(self, cost: Value, moved: Mask) -> Mask:
         return self.nowhere
 
+    def in_own_units(self, state: State) -> State:
+        """For the summary, if the optimizer sees the problem scaled."""
+        return state
+
     def precondition(self, vector: Vector, gamma: Value) -> None:
         set_scaled(vector, gamma, vector)
 
@@ -92,23 +96,28 @@ def describe(options: SolverOptions, backend: Backend) -> dict[str, str]:
 
 
 @np.errstate(all="ignore")  # a NaN is one problem's status, not a warning
-def minimize(problem: ArrayProblem, options: SolverOptions, watch: Watch) -> Summary:
-    """Leave `problem` at its best point, and say how it got there."""
+def minimize(problem: ArrayProblem, options: SolverOptions, watch: Watch, caps: Array | None = None) -> Summary:
+    """Leave `problem` at its best point, and say how it got there. `caps` gives each its own iteration cap."""
     backend, method = problem.backend, OPTIMIZERS[options.optimizer]
     settings = host_settings(options)
+    if caps is not None:
+        settings = settings._replace(max_iterations=backend.asarray(caps))
     space = backend.zeros(workspace_rows(method.create, problem.size, settings), problem.batch_size)
     optimizer = method.create(space, problem.size, settings)
 
     state = optimizer.step(problem, initial_state(problem.step[0], settings), settings)
     xp, rows, passes = backend.xp, backend.asarray(np.arange(problem.batch_size), "int64"), 0
-    initial_cost, outcome = state.cost, xp.stack(state)  # `outcome` keeps the problems that were dropped
+    outcome = xp.stack(problem.in_own_units(state))  # it keeps the problems that were dropped
+    initial_cost = outcome[2] + 0.0
     trace = [outcome[2:] + 0.0] if options.trace else []
     while any_left(running := state.status == RUNNING, passes):
         if problem.can_narrow and backend.device == "cpu" and running.sum() < _NARROW_BELOW * len(rows):
-            outcome[:, rows], (kept,) = xp.stack(state), xp.where(running)
+            outcome[:, rows], (kept,) = xp.stack(problem.in_own_units(state)), xp.where(running)
             problem.narrow(kept)
             rows, state, space = rows[kept], State._make(v[kept] for v in state), backend.asarray(space[:, kept])
             optimizer = method.create(space, problem.size, settings)
+            if caps is not None:
+                settings = settings._replace(max_iterations=settings.max_iterations[kept])
         try:
             watch.check()
             state = optimizer.step(problem, state, settings)
@@ -117,12 +126,12 @@ def minimize(problem: ArrayProblem, options: SolverOptions, watch: Watch) -> Sum
             break
         passes += 1
         if options.trace or watch.progress:
-            outcome[:, rows] = xp.stack(state)
+            outcome[:, rows] = xp.stack(problem.in_own_units(state))
             trace += [outcome[2:] + 0.0] if options.trace else []
         if watch.progress:
             watch.progress(passes, float(outcome[2].sum()))
 
-    outcome[:, rows] = xp.stack(state)
+    outcome[:, rows] = xp.stack(problem.in_own_units(state))
     status, iterations, cost, gradient_norm, damping = backend.to_numpy(outcome)
     histories = None
     if options.trace:

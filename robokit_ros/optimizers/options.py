@@ -19,7 +19,7 @@ class StoppingOptions(Options):
         minimum=0,
     )
     step_tolerance: float = option(
-        1e-10, "LM has converged when a full step is smaller, relative to 1 + |x|.", minimum=0
+        1e-10, "LM has converged when a full step is smaller, relative to its variables.", minimum=0
     )
     stall_tolerance: float = option(
         1e-4, "Where no step helps, converged if the gradient is below this share of min(cost, √cost).", minimum=0
@@ -36,7 +36,7 @@ class LMOptions(Options):
     min_damping: float = option(1e-15, "λ_min.", minimum=0, exclusive=True)
     max_damping: float = option(1e15, "λ_max. Reaching it ends the solve.", minimum=0, exclusive=True)
     min_gain_ratio: float = option(1e-3, "ρ_min, the least gain ratio that is accepted.", minimum=0, maximum=0.999)
-    gain_epsilon: float = option(1e-8, "ε in the gain ratio. Use 0 where the cost goes to zero.", minimum=0)
+    gain_epsilon: float = option(1e-8, "ε in the gain ratio.", minimum=0)
     cg_tolerance: float = option(1e-8, "Relative residual at which `cg` stops.", minimum=0, maximum=1, exclusive=True)
     cg_max_iterations: int = option(2000, "Iteration cap of `cg`, per LM step.", minimum=1, maximum=1_000_000)
 
@@ -80,6 +80,9 @@ class SolverOptions(QuasiNewtonOptions, LMOptions, StoppingOptions, BackendOptio
 
     def automatic_iterations(self) -> int:
         return 500 if self.optimizer == "lm" else 5000
+
+    def automatic_gradient_tolerance(self) -> float:
+        return 1e-10 if self.optimizer == "lm" else 1e-6
 
     @property
     def iteration_cap(self) -> int:

@@ -25,7 +25,7 @@ from robokit_ros.optimizers.status import (
 class Settings(NamedTuple):
     """The options as plain numbers, which is how a kernel can receive them."""
 
-    max_iterations: float
+    max_iterations: Any  # outside a kernel, it may be one per problem
     gradient_tolerance: float
     cost_tolerance: float
     step_tolerance: float
@@ -52,10 +52,10 @@ _SCALAR_COUNT = len(_SCALARS)
 
 
 def pack_settings(options: SolverOptions) -> Array:
-    is_lm, gradient_tolerance = options.optimizer == "lm", options.gradient_tolerance
+    is_lm, tolerance = options.optimizer == "lm", options.gradient_tolerance
     values = vars(options) | {
         "max_iterations": options.iteration_cap,
-        "gradient_tolerance": (1e-10 if is_lm else 1e-6) if gradient_tolerance is None else gradient_tolerance,
+        "gradient_tolerance": options.automatic_gradient_tolerance() if tolerance is None else tolerance,
         "initial_damping": options.initial_damping if is_lm else 0.0,
         "adaptive_scaling": options.scaling == "adaptive",
         "normalize_direction": options.normalize_direction and options.optimizer == "lbfgs",

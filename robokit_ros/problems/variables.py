@@ -1,5 +1,6 @@
 """The unknowns of a problem that a user defines."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,12 @@ import numpy as np
 
 from robokit_ros.backends.base import Backend
 from robokit_ros.errors import InputError
-from robokit_ros.inputs import as_floats
+from robokit_ros.inputs import as_floats, is_complex
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.libraries import is_tensor
 from robokit_ros.lanes.primitives import clip
-from robokit_ros.lie.groups import Group
+from robokit_ros.lie.groups import SO3, Group
+from robokit_ros.optimizers.interface import freedom
 
 Values = dict[str, Array]
 
@@ -22,8 +24,8 @@ class Variable:
     """A start of shape (B, size), or (size,) for every problem alike. A `group` of None means Rⁿ.
 
     Only a vector can have bounds, which broadcast against it. A start outside them is moved inside.
-    `scale` is the size of a large change, for all tangent entries or each. It sets the step of finite differences
-    and of the step test, and by default is 1 + |x| for a vector and 1 on a group.
+    `scale` is the size of a large change, for all tangent entries or each. It fixes the step of finite differences,
+    which otherwise follows the variable and the function.
     """
 
     start: Any
@@ -34,22 +36,34 @@ class Variable:
 
 
 def batch_first(values: Any, name: str) -> Array:
-    array = values if is_tensor(values) else as_floats(values, name)
+    array = values if is_tensor(values) and not is_complex(values) else as_floats(values, name)
     if array.ndim > 2:
         raise InputError(f"{name} must have shape (B, size) or (size,), got {tuple(array.shape)}")
     return array if array.ndim == 2 else array.reshape(1, -1)
+
+
+def take(values: Values, rows: Array) -> Values:
+    return {name: value[rows] for name, value in values.items()}
+
+
+def _checked_scale(name: str, variable: Variable, width: int) -> Array:
+    if variable.scale is None:
+        return np.zeros(width)
+    scale = as_floats(variable.scale, "scale")
+    if scale.shape not in ((), (width,)) or not (np.isfinite(scale) & (scale > 0)).all():
+        raise InputError(f"the scale of variable {name!r} must be a positive number, or {width} of them")
+    return np.broadcast_to(scale, width)
 
 
 class Manifold:
     """The product of a problem's variables. A tangent is (B, n), in the order of their declaration."""
 
     def __init__(self, variables: Mapping[str, Variable], backend: Backend, batch_size: int) -> None:
-        self.backend, self.size = backend, 0
+        self.backend, self.size, scales = backend, 0, []
         self.start: Values = {}
         self.groups = {name: variable.group for name, variable in variables.items()}
         self.slices: dict[str, slice] = {}
         self.bounds: dict[str, tuple[Array, Array]] = {}
-        self._given_scales: Values = {}
         for name, variable in variables.items():
             start, group = backend.asarray(batch_first(variable.start, f"variable {name!r}")), variable.group
             if len(start) not in (1, batch_size) or start.shape[1] != (group.size if group else start.shape[1] or -1):
@@ -62,11 +76,8 @@ class Manifold:
             self.start[name] = group.normalize(start) if group else start
             width = group.tangent_size if group else start.shape[1]
             self.slices[name], self.size = slice(self.size, self.size + width), self.size + width
-            if variable.scale is not None:
-                scale = as_floats(variable.scale, "scale")
-                if scale.shape not in ((), (width,)) or not (np.isfinite(scale) & (scale > 0)).all():
-                    raise InputError(f"the scale of variable {name!r} must be a positive number, or {width} of them")
-                self._given_scales[name] = backend.asarray(scale)
+            scales.append(_checked_scale(name, variable, width))
+        self.given_scales = np.concatenate(scales)  # (n,), zero where there is none
 
     def _checked_bounds(self, name: str, variable: Variable, shape: tuple[int, ...]) -> tuple[Array, Array]:
         if variable.group:
@@ -81,9 +92,11 @@ class Manifold:
             raise InputError(f"variable {name!r} has a lower bound above its upper bound, or a NaN")
         return self.backend.asarray(lower), self.backend.asarray(upper)
 
-    def narrow(self, rows: Array) -> None:
-        self.start = {name: start[rows] for name, start in self.start.items()}
-        self.bounds = {name: (lower[rows], upper[rows]) for name, (lower, upper) in self.bounds.items()}
+    def subset(self, rows: Array) -> "Manifold":
+        other = copy.copy(self)
+        other.start = take(self.start, rows)
+        other.bounds = {name: (lower[rows], upper[rows]) for name, (lower, upper) in self.bounds.items()}
+        return other
 
     def retract(self, values: Values, tangent: Array) -> Values:
         """values ⊕ tangent, ignoring the bounds. The tangent may have further leading axes."""
@@ -103,15 +116,24 @@ class Manifold:
             moved[name] = inside
         return moved, tangent
 
-    def scales(self, values: Values) -> Array:
-        """(B, n): see `Variable`."""
-        scales = self.backend.zeros(len(next(iter(values.values()))), self.size) + 1.0
+    def extents(self, values: Values) -> Array:
+        """(B, n): the size of the numbers that hold each entry, on which their rounding depends."""
+        xp, parts = self.backend.xp, []
         for name, group in self.groups.items():
-            if name in self._given_scales:
-                scales[:, self.slices[name]] = self._given_scales[name]
-            elif group is None:
-                scales[:, self.slices[name]] += abs(values[name])
-        return scales
+            if group is None:
+                parts.append(abs(values[name]))
+                continue
+            parts.append(self.backend.zeros(len(values[name]), group.tangent_size) + 1.0)
+            if group is not SO3:
+                parts[-1][:, : group.point_size] = xp.amax(abs(values[name][:, : group.point_size]), 1)[:, None]
+        return xp.concatenate(parts, 1)
+
+    def freedom(self, values: Values, gradient: Array) -> Array:
+        """(B, n): 0 for an entry that is held at its bound, else 1."""
+        free = self.backend.zeros(*gradient.shape) + 1.0
+        for name, bounds in self.bounds.items():
+            free[:, self.slices[name]] = freedom(values[name], gradient[:, self.slices[name]], *bounds)
+        return free
 
     def room(self, values: Values) -> tuple[Array, Array]:
         """(B, n) each: how far a tangent may go down and up."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from robokit_ros.backends.base import Backend
 from robokit_ros.lanes.jit import Array
-from robokit_ros.optimizers.losses import SQUARED
+from robokit_ros.optimizers.losses import SQUARED, chi2_quantile
 from robokit_ros.pose_graph.model.layout import Layout
 from robokit_ros.pose_graph.solver.edge_kernel import edge_kernel
 
@@ -47,7 +47,5 @@ def measured_dimensions(layout: Layout) -> Array:
 
 
 def outlier_thresholds(layout: Layout, inlier_probability: float) -> Array:
-    from scipy.special import chdtri
-
-    quantiles = chdtri(np.arange(7).clip(min=1), 1.0 - inlier_probability)
+    quantiles = chi2_quantile(np.arange(7).clip(min=1), inlier_probability)
     return np.where(layout.is_trusted, math.inf, quantiles[measured_dimensions(layout)])
