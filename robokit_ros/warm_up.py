@@ -31,7 +31,7 @@ def _laps(count: int, planar: bool) -> PoseGraph:
 def _with_priors(graph: PoseGraph) -> PoseGraph:
     group = graph.group
     graph.add_priors(0, group.identity(), np.eye(group.tangent_size))
-    graph.add_position_priors(_LAP, np.zeros(group.point_size), np.eye(group.point_size))
+    graph.add_position_priors(_LAP, np.full(group.point_size, 99.0), np.eye(group.point_size))
     if not graph.planar:
         graph.add_gravity(1, [0, 0, -1], np.eye(3))
     return graph

@@ -96,12 +96,11 @@ def describe(options: SolverOptions, backend: Backend) -> dict[str, str]:
 
 
 @np.errstate(all="ignore")  # a NaN is one problem's status, not a warning
-def minimize(problem: ArrayProblem, options: SolverOptions, watch: Watch, caps: Array | None = None) -> Summary:
-    """Leave `problem` at its best point, and say how it got there. `caps` gives each its own iteration cap."""
+def minimize(problem: ArrayProblem, options: SolverOptions, watch: Watch, **own: Array) -> Summary:
+    """Leave `problem` at its best point, and say how it got there. Keywords are `Settings`, one per problem."""
     backend, method = problem.backend, OPTIMIZERS[options.optimizer]
-    settings = host_settings(options)
-    if caps is not None:
-        settings = settings._replace(max_iterations=backend.asarray(caps))
+    on_device: dict[str, Any] = {name: backend.asarray(values) for name, values in own.items()}
+    settings = host_settings(options)._replace(**on_device)
     space = backend.zeros(workspace_rows(method.create, problem.size, settings), problem.batch_size)
     optimizer = method.create(space, problem.size, settings)
 
@@ -116,8 +115,7 @@ def minimize(problem: ArrayProblem, options: SolverOptions, watch: Watch, caps: 
             problem.narrow(kept)
             rows, state, space = rows[kept], State._make(v[kept] for v in state), backend.asarray(space[:, kept])
             optimizer = method.create(space, problem.size, settings)
-            if caps is not None:
-                settings = settings._replace(max_iterations=settings.max_iterations[kept])
+            settings = settings._replace(**{name: getattr(settings, name)[kept] for name in own})
         try:
             watch.check()
             state = optimizer.step(problem, state, settings)

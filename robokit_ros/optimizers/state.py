@@ -25,7 +25,7 @@ from robokit_ros.optimizers.status import (
 class Settings(NamedTuple):
     """The options as plain numbers, which is how a kernel can receive them."""
 
-    max_iterations: Any  # outside a kernel, it may be one per problem
+    max_iterations: float
     gradient_tolerance: float
     cost_tolerance: float
     step_tolerance: float

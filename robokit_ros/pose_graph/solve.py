@@ -1,5 +1,6 @@
 """Solves pose graphs, any number at once."""
 
+import contextlib
 import dataclasses
 import threading
 from collections.abc import Iterator, Sequence
@@ -24,9 +25,11 @@ from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.pose_graph.result import GraphResult
 from robokit_ros.pose_graph.robust.gnc import GraduatedSolve
 from robokit_ros.pose_graph.solver.cost import EdgeCosts, outlier_thresholds
+from robokit_ros.pose_graph.solver.gauge import Gauge
 from robokit_ros.pose_graph.solver.problem import GraphProblem, unmoved_summary
 from robokit_ros.pose_graph.solver.system import BlockSystem
 from robokit_ros.pose_graph.start.choice import choose_start, given_poses
+from robokit_ros.pose_graph.start.restarts import other_starts, was_hard
 
 DEFAULT_OPTIONS = GraphOptions()
 _GPU_GRAPHS = 512  # graphs from which `auto` prefers a GPU
@@ -75,6 +78,9 @@ def solve_graphs(
                 batch = [graphs[index] for index in members]
                 solved = _solve_batch(_block_system(batch, backend), options, watch)
                 results.update(zip(members, _results(batch, solved, options, backend), strict=True))
+                for place in np.flatnonzero(was_hard(solved.summary, options)).tolist():
+                    with contextlib.suppress(Interrupted):
+                        results[members[place]] = _best_of_restarts(results[members[place]], backend, watch)
         except InputError as error:
             raise error if len(graphs) == 1 else _name_bad_graph(graphs, members, error) from None
         finally:
@@ -159,6 +165,10 @@ def _solve_batch(system: BlockSystem, options: GraphOptions, watch: Watch) -> _S
                 summary, initial_cost=np.where(np.isnan(given_costs), summary.initial_cost, given_costs)
             )
 
+    if layout.is_weak.any() and len((gauge := Gauge(layout)).roots):
+        settled, gains = gauge.settled(edges, backend.to_numpy(poses), summary.converged)
+        edges.evaluate(poses := backend.asarray(settled))
+        summary = dataclasses.replace(summary, final_cost=(summary.final_cost - gains).clip(min=0.0))
     chi2 = backend.to_numpy(edges.chi2s)
     is_outlier = chi2 > thresholds if is_outlier is None else is_outlier
     return _SolvedBatch(layout, poses, summary, chi2, is_outlier, is_given)
@@ -183,6 +193,19 @@ def _results(
             graph=graph.copy(),
             options=options,
         )
+
+
+def _best_of_restarts(result: GraphResult, backend: Backend, watch: Watch) -> GraphResult:
+    starts = other_starts(BlockSystem(Layout([result.graph]), backend), result, watch)
+    graphs, options = [*map(result.graph.with_guesses, starts)], result.options.updated({"initialization": "given"})
+    for members in _batches(graphs, options, backend):
+        batch = [graphs[index] for index in members]
+        for other in _results(batch, _solve_batch(_block_system(batch, backend), options, watch), options, backend):
+            is_lower = other.summary.final_cost < (1.0 - options.stall_tolerance) * result.summary.final_cost
+            if is_lower and other.summary.status not in (Status.DEADLINE, Status.CANCELLED):
+                summary = dataclasses.replace(other.summary, initial_cost=result.summary.initial_cost)
+                result = dataclasses.replace(result, poses=other.poses, summary=summary, chi2=other.chi2)
+    return dataclasses.replace(result, summary=dataclasses.replace(result.summary, solve_time=watch.elapsed))
 
 
 def _minimize(

@@ -82,7 +82,7 @@ class Rounds:
             caps = caps.clip(max=_ROUND_ITERATIONS + _ITERATIONS_PER_UNKNOWN * objective.manifold.size)
         on_device = backend.asarray(rows, "int64")
         problem = ScaledProblem(objective, take(self.values, on_device), options, self._watch)
-        summary = minimize(problem, options, self._watch, caps)
+        summary = minimize(problem, options, self._watch, max_iterations=caps)
         point, moved, travel = problem.ends()
         self._keep(on_device, point.values)
         self._record(rows, summary)

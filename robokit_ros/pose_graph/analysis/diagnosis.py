@@ -8,7 +8,7 @@ from robokit_ros.lanes.jit import Array
 from robokit_ros.linear.analysis import group_by
 from robokit_ros.pose_graph.analysis.uncertainty import Uncertainty
 from robokit_ros.pose_graph.model.contents import GraphData, edge_namer
-from robokit_ros.pose_graph.solver.cost import measured_dimensions
+from robokit_ros.pose_graph.solver.cost import degrees_of_freedom
 
 _LISTED = 5
 _POOR_FIT_RATIO = 3.0  # of χ² to its degrees of freedom; it must also be that high by more than chance
@@ -33,7 +33,7 @@ def diagnose(
 
     layout, keys = uncertainty.layout, graph.keys
     chi2 = float(edge_chi2[layout.is_active].sum())
-    freedom = max(0, int(measured_dimensions(layout).sum()) - len(layout.unknown_poses) * layout.group.tangent_size)
+    freedom = degrees_of_freedom(layout)
     is_poor_fit = chi2 > max(_POOR_FIT_RATIO * freedom, chdtri(max(freedom, 1), _POOR_FIT_CHANCE))
     verdict = ": far too high, so some edges are false or their weights too confident" if is_poor_fit else ""
     findings = [f"χ² is {chi2:.6g} for {freedom} degrees of freedom{verdict}"]

@@ -70,6 +70,12 @@ class GraphData:
         twin._poses, twin._edges = self._poses.copy(), self._edges.copy()
         return twin
 
+    def with_guesses(self: G, poses: Array) -> G:
+        """A copy with other guesses, which have been checked."""
+        twin = self.copy()
+        twin._poses, twin.derived = [(self.keys, poses)], {}
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"derived": {}}
 

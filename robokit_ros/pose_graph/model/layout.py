@@ -1,6 +1,7 @@
 """Numbers the poses, unknowns and edges of a batch of graphs as one graph, and anchors what floats."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,9 +9,12 @@ import numpy as np
 
 from robokit_ros.inputs import refuse_rows
 from robokit_ros.lanes.jit import Array, compiled
+from robokit_ros.lanes.vectors import dot
 from robokit_ros.pose_graph.factors.registry import IS_BINARY, MEASURES_POSE, rows_by_kind
 from robokit_ros.pose_graph.model.contents import GraphData, edge_namer
 from robokit_ros.pose_graph.model.edges import Edges
+
+_WEAK = 1e-8  # of the typical information
 
 
 class Layout:
@@ -26,6 +30,9 @@ class Layout:
         self.roots, self.measurements = _joined(tables.roots), _joined(tables.measurements)
         self.by_kind = list(rows_by_kind(self.group, self.kinds))
         self.is_binary, self.measures_pose = IS_BINARY[self.kinds], MEASURES_POSE[self.kinds]
+        self.typical_information = _typical_information(self.roots, self.is_binary, self.edge_starts)  # per graph
+        self.is_weak = _weak_priors(self.roots, self.is_binary, self.edge_starts, self.typical_information)
+        self.measures_pose &= ~self.is_weak  # a linear estimate would lose it in rounding
         self.is_link = self.is_binary & self.measures_pose  # it can place either of its poses from the other
         self.pose_graphs = np.repeat(np.arange(len(graphs)), np.diff(self.pose_starts))
 
@@ -57,7 +64,7 @@ class Layout:
         is_touched[self.components[ends[is_active & is_unary, 1]]] = True
         floats = (self.components == np.arange(count)) & ~is_placed
         self.is_anchor = floats & ~is_touched
-        self.loose_roots = np.flatnonzero(floats & is_touched)  # components held by positions or gravity only
+        self.loose_roots = np.flatnonzero(floats & is_touched)  # components held by partial or weak priors only
 
         is_unknown = ~(self.is_fixed | self.is_anchor)
         self.unknown_poses = np.flatnonzero(is_unknown)
@@ -97,6 +104,34 @@ def _consecutive_rows(keys: Array, pose_starts: Array, edge_keys: Array, edge_st
                 is_found[graph] &= offset < np.uint64(end - first)
                 rows[edge, side] = first + np.int64(offset)
     return rows, is_found
+
+
+@compiled
+def _typical_information(roots: Array, is_binary: Array, edge_starts: Array) -> Array:
+    """The geometric mean of the largest weights of a graph's binary edges, to within a factor of four."""
+    typical = np.ones(len(edge_starts) - 1)
+    for graph in range(len(typical)):
+        total, count = 0.0, 0
+        for edge in range(edge_starts[graph], edge_starts[graph + 1]):
+            largest = 0.0
+            for axis in range(roots.shape[1] if is_binary[edge] else 0):
+                largest = max(largest, abs(roots[edge, axis, axis]))
+            if largest > 0.0:
+                total, count = total + math.frexp(largest)[1], count + 1
+        typical[graph] = 4.0 ** (total / count - 1.0) if count else 1.0
+    return typical
+
+
+@compiled
+def _weak_priors(roots: Array, is_binary: Array, edge_starts: Array, typical: Array) -> Array:
+    """Those with an axis whose weight is not zero, yet too small to add to the other edges'."""
+    is_weak = np.zeros(len(roots), np.bool_)
+    for graph in range(len(typical)):
+        for edge in range(edge_starts[graph], edge_starts[graph + 1]):
+            for axis in range(0 if is_binary[edge] else roots.shape[1]):
+                weight = dot(roots[edge, :, axis], roots[edge, :, axis])
+                is_weak[edge] |= 0.0 < weight < _WEAK * typical[graph]
+    return is_weak
 
 
 @compiled

@@ -46,6 +46,10 @@ def measured_dimensions(layout: Layout) -> Array:
     return ranks
 
 
+def degrees_of_freedom(layout: Layout) -> int:
+    return max(0, int(measured_dimensions(layout).sum()) - len(layout.unknown_poses) * layout.group.tangent_size)
+
+
 def outlier_thresholds(layout: Layout, inlier_probability: float) -> Array:
     quantiles = chi2_quantile(np.arange(7).clip(min=1), inlier_probability)
     return np.where(layout.is_trusted, math.inf, quantiles[measured_dimensions(layout)])

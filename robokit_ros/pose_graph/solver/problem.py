@@ -1,6 +1,8 @@
 """A batch of pose graphs as a problem in arrays (see `optimizers.interface`)."""
 
+import collections
 import dataclasses
+import itertools
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from robokit_ros.lanes.primitives import any_of, full_like, where
 from robokit_ros.lanes.vectors import dot, largest_magnitude
 from robokit_ros.optimizers.driver import ArrayProblem, describe, minimize
 from robokit_ros.optimizers.lm import UNDAMPED_SHARE
+from robokit_ros.optimizers.state import host_settings
 from robokit_ros.optimizers.status import Status
 from robokit_ros.optimizers.summary import Summary
 from robokit_ros.optimizers.watch import Interrupted, Watch
@@ -22,6 +25,10 @@ from robokit_ros.pose_graph.solver.system import BlockSystem
 _SETTLING_DROP = 0.5  # after a step that gains a larger share of the cost, the last factor says too little
 _STALE_MARGIN = 0.01  # on the tolerance, when the factor is from an earlier iteration of L-BFGS
 _EXTENT_SHARE = 1e-5  # of the coordinates, added to a step's scale so that their rounding passes the step test
+_USUAL_INFORMATION = (0.1, 1e7)  # the range for which the options' dampings and gradient tolerance are meant
+_ROUNDING = 4e-16  # of a coordinate
+# LM has settled when this many iterations gain this many times `cost_tolerance` in all.
+_WINDOW, _WINDOW_TOLERANCE, _LEAST_MOVES = 10, 1e3, 3
 _PRECONDITIONER_DAMPING = 1e-13  # of the largest information, which makes a free direction factorable
 
 
@@ -39,7 +46,11 @@ class GraphProblem(ArrayProblem):
         self._cost = self._damping = backend.zeros(self.batch_size)
         self._factor_age: int | None = None  # iterations since the factorization
         mean_extent = backend.sum_runs(abs(poses[:, 0]) + abs(poses[:, 1]), system.integers(layout.pose_starts))
-        self._step_scale = 1.0 + _EXTENT_SHARE * mean_extent / backend.asarray(np.diff(layout.pose_starts))
+        mean_extent = mean_extent / backend.asarray(np.diff(layout.pose_starts))
+        self._step_scale = 1.0 + _EXTENT_SHARE * mean_extent
+        total_information = backend.asarray(layout.typical_information * np.diff(layout.edge_starts))
+        self._least_drop = total_information * (_ROUNDING * mean_extent) ** 2  # what rounding the poses can cost
+        self._recent_costs: collections.deque[Value] = collections.deque(maxlen=_WINDOW)
 
         self._is_preconditioned = options.optimizer == "lbfgs" and options.preconditioner != "none"
         self.linear_solver = ""
@@ -48,11 +59,17 @@ class GraphProblem(ArrayProblem):
             self.linear_solver, self._solver = make_solver(asked, system, block, options, watch)
         if self._is_preconditioned:
             largest = np.maximum.reduceat(abs(layout.roots).max(axis=(1, 2)), layout.edge_starts[:-1])
-            self._damping = backend.asarray(_PRECONDITIONER_DAMPING * largest**2 + options.min_damping)
+            self._damping = backend.asarray(_PRECONDITIONER_DAMPING * largest**2 + 1e-100)
 
     def minimize(self, watch: Watch) -> Summary:
         """Solve, and leave `edges` evaluated at the result."""
-        summary = minimize(self, self.options, watch)
+        options, typical = self.options, self.system.layout.typical_information
+        units, scaled = typical / typical.clip(*_USUAL_INFORMATION), {}
+        if (units != 1.0).any():
+            settings = host_settings(options)._asdict()
+            names = "gradient_tolerance", "initial_damping", "min_damping", "max_damping"
+            scaled = {name: settings[name] * units for name in names}
+        summary = minimize(self, options, watch, **scaled)
         self.linearized()
         return dataclasses.replace(summary, linear_solver=self.linear_solver if self.options.optimizer == "lm" else "")
 
@@ -96,9 +113,20 @@ class GraphProblem(ArrayProblem):
         is_settling = moved & (cost >= (1.0 - _SETTLING_DROP) * self._cost)
         self._cost = where(moved, cost, self._cost)
         try:
-            return self._has_settled(cost, is_settling)
+            return self._has_settled(cost, is_settling) | (cost <= self._least_drop) | self._is_crawling(cost)
         except Interrupted:  # the step that was just accepted must still be counted
             return self.nowhere
+
+    def _is_crawling(self, cost: Value) -> Mask:
+        """Whether LM gains next to nothing, at the least damping that works.
+
+        Along a weak direction Gauss-Newton's curvature is far off, so an undamped step never gets to say so.
+        """
+        if len(self._recent_costs) < _WINDOW:
+            return self.nowhere
+        moves = sum(1.0 * (after < before) for before, after in itertools.pairwise([*self._recent_costs, cost]))
+        gains_little = self._recent_costs[0] - cost < _WINDOW_TOLERANCE * self.options.cost_tolerance * cost
+        return gains_little & (moves >= _LEAST_MOVES) & (moves < _WINDOW - 1) & self._is_exact()
 
     def _has_settled(self, cost: Value, is_settling: Mask) -> Mask:
         tolerance = self.options.cost_tolerance
@@ -109,12 +137,13 @@ class GraphProblem(ArrayProblem):
         step = self._solve(self.gradient)
         drop = 0.5 * dot(step, self.gradient)
         is_undamped = self._damping * dot(step, step) <= UNDAMPED_SHARE * drop
-        is_small = (drop <= tolerance * cost) | (
+        is_small = (drop <= tolerance * cost + self._least_drop) | (
             largest_magnitude(step) <= self.options.step_tolerance * self._step_scale
         )
         return is_settling & self._is_exact() & is_undamped & is_small
 
     def solve_damped(self, damping: Value, direction: Vector) -> Mask:
+        self._recent_costs.append(self._cost)
         self._factor(damping)
         direction[...] = -self._solve(self.gradient)
         return self._is_exact()

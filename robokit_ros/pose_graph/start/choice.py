@@ -17,7 +17,7 @@ from robokit_ros.pose_graph.solver.cost import EdgeCosts, outlier_thresholds
 from robokit_ros.pose_graph.solver.edge_kernel import normalize_kernel
 from robokit_ros.pose_graph.solver.linear_solvers import make_solver
 from robokit_ros.pose_graph.solver.system import BlockSystem
-from robokit_ros.pose_graph.start.alignment import aligned_poses, needs_alignment
+from robokit_ros.pose_graph.start.alignment import Alignment, needs_alignment
 from robokit_ros.pose_graph.start.chordal import chordal_poses
 from robokit_ros.pose_graph.start.relaxation import BLOCK_SIZE
 
@@ -75,10 +75,13 @@ def _estimates(
     def estimates(source: BlockSystem) -> Iterator[Array]:
         tables = edges if source is system else EdgeCosts(source.layout, backend)
         yield (chordal := chordal_poses(source, tables, make_solver("cholesky", source, 3, options, watch)[1], given))
-        if (is_wanted := needs_alignment(layout)).any():
-            poses, solver = backend.to_numpy(chordal), make_solver("cholesky", source, BLOCK_SIZE, options, watch)[1]
-            for aligned in aligned_poses(source, solver, poses, options.robust != "none"):
-                yield backend.asarray(np.where(is_wanted[layout.pose_graphs, None], aligned, poses))
+        if (is_wanted := needs_alignment(source.layout)).any():
+            poses = backend.to_numpy(chordal)
+            alignment = Alignment(source, poses, options.robust != "none")
+            yield backend.asarray(np.where(is_wanted[layout.pose_graphs, None], alignment.moved(), poses))
+            if (is_wanted := is_wanted & alignment.is_bent()).any():
+                bent = alignment.bent(make_solver("cholesky", source, BLOCK_SIZE, options, watch)[1])
+                yield backend.asarray(np.where(is_wanted[layout.pose_graphs, None], bent, poses))
 
     if options.robust != "gnc" or system.is_cheap_to_factor:
         yield from estimates(system)

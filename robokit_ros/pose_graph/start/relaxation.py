@@ -8,7 +8,7 @@ from robokit_ros.lie.groups import rotations_and_positions
 from robokit_ros.pose_graph.solver.system import BlockSystem
 from robokit_ros.pose_graph.start.world_priors import WorldPriors, nearest_rotations
 
-BLOCK_SIZE = 6  # the smallest that the factorization offers for four unknowns
+BLOCK_SIZE = 4
 # Dampings, as shares of the stiffness. The weak ones settle what the data leaves free.
 _FREE_ROTATION, _HELD_ROTATION, _FREE_POSITION = 1e-9, 1e9, 1e-13
 _TRAVEL_TRUST = 100.0  # positions pin down a relaxed rotation along the direction of travel only
@@ -47,21 +47,25 @@ class Relaxation:
             priors.point_errors(rotations, positions),
             priors.direction_errors(rotations),
         )
+        count = system.unknown_count + 1
         residuals = np.zeros((len(layout.kinds), BLOCK_SIZE))
         jacobians = np.zeros((len(layout.kinds), 2, BLOCK_SIZE, BLOCK_SIZE))
-        jacobians[links, :, :4, :4] = self._blocks
+        jacobians[links] = self._blocks
+        weights, factored = np.hstack([priors.direction_weights, priors.point_weights]).T, None
         for axis in range(layout.group.point_size):
-            residuals[links, :4] = np.einsum("esij,esj->ei", self._blocks, rows[layout.ends[links], axis])
+            residuals[links] = np.einsum("esij,esj->ei", self._blocks, rows[layout.ends[links], axis])
             turning, moving = (np.sqrt(w[:, axis, None]) for w in (priors.direction_weights, priors.point_weights))
             jacobians[priors.edges, 1, :3, :3] = turning[:, :, None] * np.eye(3)
-            jacobians[priors.edges, 1, 3, :4] = moving * np.hstack([priors.arms, np.ones_like(moving)])
+            jacobians[priors.edges, 1, 3] = moving * np.hstack([priors.arms, np.ones_like(moving)])
             share = priors.world_directions[:, axis, axis, None]  # this row's part in turning the direction
             residuals[priors.edges, :3] = turning * share * direction_errors[:, axis]
             residuals[priors.edges, 3] = moving[:, 0] * point_errors[:, axis]
-            stiffness = np.zeros((system.unknown_count + 1, BLOCK_SIZE))
-            np.add.at(stiffness, layout.pairs, (jacobians**2).sum(axis=2))
-            diagonal = stiffness[:-1] * np.repeat([damping, _FREE_POSITION], 3) + 1e-100
-            self._solver.factor(on_device := backend.asarray(jacobians), backend.asarray(diagonal))
+            if factored is None or not np.array_equal(weights[axis::3], factored):  # axes often weigh alike
+                squares = np.einsum("eski,eski->esi", jacobians, jacobians).reshape(-1, BLOCK_SIZE)
+                stiffness = np.transpose([np.bincount(layout.pairs.ravel() + 1, column, count) for column in squares.T])
+                diagonal = stiffness[1:] * [damping, damping, damping, _FREE_POSITION] + 1e-100
+                self._solver.factor(on_device := backend.asarray(jacobians), backend.asarray(diagonal))
+                factored = weights[axis::3]
             steps = backend.to_numpy(self._solver.solve(system.times_transpose(on_device, backend.asarray(residuals))))
-            rows[layout.unknown_poses, axis] -= np.nan_to_num(steps[:, :4], posinf=0.0, neginf=0.0)
+            rows[layout.unknown_poses, axis] -= np.nan_to_num(steps, posinf=0.0, neginf=0.0)
         return rows[:, :, :3], rows[:, :, 3]

@@ -34,6 +34,8 @@ class WorldPriors(NamedTuple):
 
     def doubted(self, errors: Array, groups: Array, may_be_false: Array) -> "WorldPriors":
         """With the weight taken from points that are much further off than most in their group."""
+        if not may_be_false[self.edges].any():
+            return self
         distances = np.linalg.norm(errors * np.sqrt(self.point_weights), axis=1)
         has_point = self.point_weights.any(axis=1)
         typical = _TYPICAL_SPREAD * medians(distances, np.where(has_point, groups, -1)) + _PLAUSIBLE
