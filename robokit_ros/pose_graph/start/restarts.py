@@ -19,6 +19,7 @@ from robokit_ros.pose_graph.solver.system import BlockSystem
 _HARD_ITERATIONS = {"lm": 10, "lbfgs": 30, "bfgs": 1000}  # fewer mean that the start was near the end
 _TWISTED_QUANTILE, _BUCKLED_QUANTILE = 0.8, 0.99  # of χ²
 _RANDOM_STARTS, _RANDOM_POSES = 24, 2000  # the second is for all the starts together
+_ROLLS = (0.0, 2.1, -2.1)  # of the whole, which the odometry leaves open
 _HELD = 1e30
 
 
@@ -33,7 +34,7 @@ def other_starts(system: BlockSystem, result: GraphResult, watch: Watch) -> list
     layout, poses, starts = system.layout, on_host(result.poses), []
     freedom, chi2 = max(degrees_of_freedom(layout), 1), 2.0 * result.summary.final_cost
     if layout.group is SE3 and layout.is_link.any() and chi2 > chi2_quantile(freedom, _TWISTED_QUANTILE):
-        starts.append(_untwisted(system, poses, result.options, watch))
+        starts += _untwisted(system, poses, result.options, watch)
     if chi2 > chi2_quantile(freedom, _BUCKLED_QUANTILE):
         random = np.random.default_rng(0)
         starts += [_turned(layout, poses, random) for _ in range(min(_RANDOM_STARTS, _RANDOM_POSES // len(poses)))]
@@ -48,7 +49,7 @@ def _turned(layout: Layout, poses: Array, random: np.random.Generator) -> Array:
     return poses
 
 
-def _untwisted(system: BlockSystem, poses: Array, options: GraphOptions, watch: Watch) -> Array:
+def _untwisted(system: BlockSystem, poses: Array, options: GraphOptions, watch: Watch) -> list[Array]:
     """Rolls the poses about the direction of travel until they agree with the odometry.
 
     Positions say nothing of that angle on a straight stretch, so a whole turn can be trapped between two bends.
@@ -65,6 +66,7 @@ def _untwisted(system: BlockSystem, poses: Array, options: GraphOptions, watch: 
     solver = make_solver("cholesky", system, 3, options, watch)[1]
     solver.factor(on_device, backend.asarray(diagonal[:-1] + 1.0 / _HELD))
     x, y, _ = -backend.to_numpy(solver.solve(system.times_transpose(on_device, residuals))).T
-    poses, rows = poses.copy(), layout.unknown_poses
-    poses[rows, 3:] = SO3.retract(poses[rows, 3:], np.outer(np.nan_to_num(np.arctan2(y, 1.0 + x)), forward))
-    return poses
+    starts, rows, rolls = [poses.copy() for _ in _ROLLS], layout.unknown_poses, np.nan_to_num(np.arctan2(y, 1.0 + x))
+    for rolled, offset in zip(starts, _ROLLS, strict=True):
+        rolled[rows, 3:] = SO3.retract(poses[rows, 3:], np.outer(rolls + offset, forward))
+    return starts
