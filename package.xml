@@ -10,12 +10,13 @@
   <buildtool_depend>ament_cmake</buildtool_depend>
   <buildtool_depend>rosidl_default_generators</buildtool_depend>
   <depend>action_msgs</depend>
+  <depend>geometry_msgs</depend>
+  <depend>shape_msgs</depend>
   <depend>std_msgs</depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
 
   <exec_depend>rclpy</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
-  <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>lifecycle_msgs</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
@@ -29,6 +30,9 @@
   <exec_depend>python3-click</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-lxml</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
+  <exec_depend>python3-collada</exec_depend>
+  <exec_depend>python3-trimesh-pip</exec_depend>
 
   <test_depend>python3-pytest</test_depend>
 

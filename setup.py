@@ -46,7 +46,7 @@ USES_WHEELS = not (UNDER_COLCON or HAS_SYSTEM_ROS) and HAS_WHEELS and WHEEL_DIST
 
 
 def runtime_wheels(distro: str) -> list[str]:
-    common = ("std", "geometry", "sensor", "nav", "diagnostic", "visualization")
+    common = ("std", "geometry", "shape", "sensor", "nav", "diagnostic", "visualization")
     names = ["rclpy[fastrtps]=={rclpy}", "action-msgs=={action}", *(f"{name}-msgs=={{common}}" for name in common)]
     return [("{prefix}" + name).format(**WHEEL_VERSIONS[distro]) + WHEEL_MARKER for name in names]
 
@@ -54,6 +54,8 @@ def runtime_wheels(distro: str) -> list[str]:
 def build_wheels(distro: str) -> list[str]:
     names = [
         "std-msgs=={common}",
+        "geometry-msgs=={common}",
+        "shape-msgs=={common}",
         "action-msgs=={action}",
         "ament-cmake=={ament}",
         "ament-cmake-include-directories=={ament}",
@@ -131,7 +133,7 @@ setup(
     description="A ROS 2 solver node for pose graphs and inverse kinematics.",
     license="Apache-2.0",
     packages=find_packages(include=["robokit_ros*"]),
-    package_data={"robokit_ros": ["py.typed", "ros/*.xml", "examples/*.urdf"]},
+    package_data={"robokit_ros": ["py.typed", "ros/*.xml", "examples/*.urdf", "examples/*.yaml"]},
     python_requires=">=3.10",
     distclass=WithInterfaces,
     cmdclass={"install_data": InstallData, "develop": Develop},
@@ -144,6 +146,9 @@ setup(
         "click>=8",
         "tqdm",
         "lxml>=4.8",
+        "trimesh>=4.6",
+        "pycollada",
+        "pyyaml",
     ],
     extras_require={
         "ros": runtime_wheels("kilted" if WHEEL_DISTRO == "none" else WHEEL_DISTRO),

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-DEFAULT_SUITES = ["graphs", "slam", "scale", "ik", "optimizers", "stopping", "node", "interfaces"]
+DEFAULT_SUITES = ["graphs", "slam", "scale", "ik", "collisions", "optimizers", "stopping", "node", "interfaces"]
 SUITES = [*DEFAULT_SUITES, "soak", "gpu"]
 
 chosen = sys.argv[1:] or DEFAULT_SUITES

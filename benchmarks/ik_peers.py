@@ -27,14 +27,18 @@ def matrices(poses):
     return result
 
 
-def roboticstoolbox(name, ik):
-    """The C++ solver, on a chain whose constant transforms are folded."""
+def chain_of(ik):
+    """For roboticstoolbox's C++ solver, with the constant transforms folded."""
     chain, elements = ik.core.chains.segments[0], []
     for segment, limits in itertools.zip_longest(chain, np.transpose([ik.lower, ik.upper]).clip(-7, 7)):
         elements.append(ET.SE3(matrices(segment.origin)[0]))
         if limits is not None:
             elements.append((ET.tz if segment.kind == PRISMATIC else ET.Rz)(qlim=limits))
-    ets, mask = ETS(elements), np.array([1, 1, 1, 0.1, 0.1, 0.1])
+    return ETS(elements)
+
+
+def roboticstoolbox(name, ik):
+    ets, mask = chain_of(ik), np.array([1, 1, 1, 0.1, 0.1, 0.1])
     for gain, iterations in itertools.product((0.1, 0.3), (12, 20, 30)):
 
         def solve(target, seed, gain=gain, iterations=iterations):
@@ -71,7 +75,7 @@ def trac_ik(name, ik):
     yield lambda targets: targets[:, 0].tolist(), solve
 
 
-def mink_ik(name, ik):
+def mink_ik(name, ik, accepts=lambda positions: True):
     """Differential IK with restarts, for several tips of a robot whose base is its root."""
     robot = ElementTree.parse(urdf_path(name)).getroot()
     for parent in [robot, *robot.findall("link")]:
@@ -97,7 +101,9 @@ def mink_ik(name, ik):
                     )
                     errors = (task.compute_error(configuration) for task in tasks)
                     if all(e[:3] @ e[:3] < 1e-10 and e[3:] @ e[3:] < 1e-8 for e in errors):
-                        return configuration.q[columns].clip(ik.lower, ik.upper)
+                        if accepts(answer := configuration.q[columns].clip(ik.lower, ik.upper)):
+                            return answer
+                        break
             return None
 
         yield lambda targets: [[mink.SE3.from_matrix(m) for m in matrices(poses)] for poses in targets], solve

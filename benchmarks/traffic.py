@@ -12,9 +12,8 @@ from sensor_msgs.msg import JointState
 
 from benchmarks.report import timed
 from robokit_ros.examples.inputs import demo_arm, reachable_targets
-from robokit_ros.ros.convert.common import flat
+from robokit_ros.ros.convert.common import fill_pose, flat
 from robokit_ros.ros.convert.graphs import graph_message
-from robokit_ros.ros.robot_state.frames import fill_pose
 from test.ros.conftest import ARM
 from test.ros.harness import result_of, running_solver
 

@@ -18,10 +18,11 @@ def solver(context: LaunchContext) -> list[Node]:
     overrides: dict[str, object] = {}
     if given["use_sim_time"]:
         overrides["use_sim_time"] = evaluate_condition_expression(context, [LaunchConfiguration("use_sim_time")])
-    if given["urdf"]:
-        overrides["robot_description"] = ParameterValue(
-            Path(given["urdf"]).read_text(encoding="utf-8-sig"), value_type=str
-        )
+    for argument, parameter in (("urdf", "robot_description"), ("srdf", "robot_description_semantic")):
+        if given[argument]:
+            overrides[parameter] = ParameterValue(Path(given[argument]).read_text(encoding="utf-8-sig"), value_type=str)
+    if given["scene"]:
+        overrides["scene_file"] = ParameterValue(str(Path(given["scene"]).absolute()), value_type=str)
     return [
         Node(
             package="robokit_ros",
@@ -42,6 +43,8 @@ def generate_launch_description() -> LaunchDescription:
             DeclareLaunchArgument(
                 "urdf", default_value="", description="A URDF file, in place of the robot_description topic"
             ),
+            DeclareLaunchArgument("srdf", default_value="", description="An SRDF file, in place of its topic"),
+            DeclareLaunchArgument("scene", default_value="", description="A YAML file of obstacles"),
             DeclareLaunchArgument("name", default_value="robokit_solver", description="The node's name"),
             DeclareLaunchArgument("namespace", default_value="", description="The node's namespace"),
             DeclareLaunchArgument("use_sim_time", default_value="", description="true to follow /clock"),

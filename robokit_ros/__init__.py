@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from robokit_ros.collision.scene import Scene
     from robokit_ros.errors import BackendError, InputError, NodeError, OptionError, RobokitError
     from robokit_ros.ik.motion.tracker import Tracker
     from robokit_ros.ik.solver import IKSolver
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # Loaded on first use, so that `robokit-ros --help` does not wait for Numba.
 _MODULES = {
     "errors": ("BackendError", "InputError", "NodeError", "OptionError", "RobokitError"),
+    "collision.scene": ("Scene",),
     "robot.model": ("Robot",),
     "ik.solver": ("IKSolver",),
     "ik.motion.tracker": ("Tracker",),
@@ -46,6 +48,7 @@ __all__ = [
     "Problem",
     "RobokitError",
     "Robot",
+    "Scene",
     "Solution",
     "Status",
     "Tracker",

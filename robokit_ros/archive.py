@@ -10,14 +10,12 @@ import numpy as np
 from robokit_ros.errors import InputError
 from robokit_ros.lanes.jit import Array
 
-FORMAT_VERSION = 1
+
+def write_archive(file: IO[bytes], kind: str, arrays: Mapping[str, Any], version: int = 1) -> None:
+    np.savez(file, format=kind, version=version, **arrays)
 
 
-def write_archive(file: IO[bytes], kind: str, arrays: Mapping[str, Any]) -> None:
-    np.savez(file, format=kind, version=FORMAT_VERSION, **arrays)
-
-
-def read_archive(file: IO[bytes], kind: str) -> dict[str, Array]:
+def read_archive(file: IO[bytes], kind: str, newest: int = 1) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(file) as archive:
             arrays = {
@@ -27,8 +25,8 @@ def read_archive(file: IO[bytes], kind: str) -> dict[str, Array]:
         raise InputError(f"it is damaged, or not a saved {kind}: {error}") from None
     if str(arrays.get("format")) != kind:
         raise InputError(f"it is not a saved {kind}")
-    if arrays.get("version") != FORMAT_VERSION:
-        raise InputError(f"it has format version {arrays.get('version')}, and this release reads {FORMAT_VERSION}")
+    if arrays.get("version") not in range(1, newest + 1):
+        raise InputError(f"it has format version {arrays.get('version')}, and this release reads up to {newest}")
     return _Arrays(arrays)
 
 

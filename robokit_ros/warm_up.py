@@ -11,7 +11,7 @@ from robokit_ros.ik.solver import IKSolver
 from robokit_ros.pose_graph.graph import PoseGraph
 from robokit_ros.pose_graph.options import GraphOptions
 from robokit_ros.robot.model import Robot
-from robokit_ros.robot.urdf import Joint
+from robokit_ros.robot.urdf import Collision, Joint
 
 _QUIET_SECONDS = 1.5  # a step that ends sooner came from the cache, and is not worth a line
 _UNCHECKED: dict[str, Any] = {"time_limit": 0.0, "max_iterations": 3}
@@ -38,10 +38,15 @@ def _with_priors(graph: PoseGraph) -> PoseGraph:
 
 
 def warm_up(ik: IKOptions, graph: GraphOptions, report: Callable[[str], object]) -> None:
-    def solve_ik() -> None:
-        robot = Robot("hinge", ("base", "tip"), (Joint("hinge", "base", "tip", "continuous"),))
-        solver = IKSolver(robot, "base", "tip", **vars(ik) | _UNCHECKED)
+    hinge, ball = Joint("hinge", "base", "tip", "continuous"), Collision("tip", "sphere", sizes=(0.1,))
+    robot = Robot("hinge", ("base", "tip"), (hinge,), collisions=(ball,))
+
+    def solve_ik(collisions: bool) -> None:
+        options: dict[str, Any] = vars(ik) | _UNCHECKED | {"collisions": collisions}
+        solver = IKSolver(robot, "base", "tip", **options)
         solver.solve(solver.forward([1.0]))
+        if collisions:
+            solver.check([0.0])
 
     def solve_graph(planar: bool) -> None:
         _with_priors(_laps(3, planar)).optimize(**vars(graph) | _UNCHECKED | {"initialization": "auto"})
@@ -54,7 +59,8 @@ def warm_up(ik: IKOptions, graph: GraphOptions, report: Callable[[str], object])
             result.marginals(1)
 
     steps: dict[str, Callable[[], None]] = {
-        "IK": solve_ik,
+        "IK": lambda: solve_ik(False),
+        **({"collision checks": lambda: solve_ik(True)} if ik.collisions else {}),
         "spatial pose graphs": lambda: solve_graph(False),
         "planar pose graphs": lambda: solve_graph(True),
         "covariances": find_covariances,

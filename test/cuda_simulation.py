@@ -36,7 +36,7 @@ def use_cuda_path(launch, lanes):
 
 def simulate(optimizer, dtype):
     use_cuda_path(lambda entry, count, arrays: entry[-(-count // 8), 8](count, arrays), lanes=4)
-    solver = demo_arm(optimizer=optimizer, max_attempts=3, max_iterations=60)
+    solver = demo_arm(optimizer=optimizer, max_attempts=3, max_iterations=60, collisions=False)
     targets = reachable_targets(solver, 6)
     targets[4, 0, 0], targets[5, 0, 0] = np.nan, 4.0
     expected = solver.solve(targets)
@@ -90,7 +90,9 @@ def compile_to_ptx(what):
             assert len(compiled) > 10
         else:
             optimizer, dtype = what.split("-")
-            demo_arm().solve(torch.tensor(SE3.identity()), backend="torch", optimizer=optimizer, dtype=dtype)
+            demo_arm(collisions=False).solve(
+                torch.tensor(SE3.identity()), backend="torch", optimizer=optimizer, dtype=dtype
+            )
     for ptx in compiled.values():
         if what.endswith("float32"):
             assert "fma.rn.f32" in ptx and not re.findall(r".*\.f64.*", ptx), re.findall(r".*\.f64.*", ptx)[:20]

@@ -37,7 +37,8 @@ def urdf_path(name):
 
 
 def solver(name, **keywords):
-    return IKSolver(Robot.load(urdf_path(name)), *CHAINS[name][1:], **keywords)
+    """For kinematics alone, so it checks no collisions."""
+    return IKSolver(Robot.load(urdf_path(name)), *CHAINS[name][1:], **{"collisions": False} | keywords)
 
 
 def sample_positions(ik, count, seed=0):

@@ -27,6 +27,7 @@ LAYERS = [
     "optimizers",
     "problems",
     "robot",
+    "collision",
     "ik",
     "pose_graph",
     "requests",

@@ -10,6 +10,8 @@ uint8 CANCELLED=7            # cancelled, with the best point so far
 uint8 NO_PROGRESS=8          # no step helps, yet the problem is not solved
 uint8 NUMERICAL_FAILURE=9    # the cost is not finite at the start
 uint8 INVALID_INPUT=10       # this IK target or seed has a NaN or a zero quaternion
+uint8 COLLISION=11           # every IK solution that was found collides
+uint8 TARGET_BLOCKED=12      # what moves with the tip collides at the target, whatever the joints
 
 uint8[] status            # one of the above
 string[] reasons          # reasons[status[i]] is problem i's status in words

@@ -1,4 +1,4 @@
-# IK targets to solve as one batch. Solutions are not checked for collisions.
+# IK targets to solve as one batch.
 
 uint8 ANY=0       # any solution, fastest
 uint8 NEAREST=1   # the solution nearest the seed
@@ -9,7 +9,7 @@ std_msgs/Header header  # frame_id is the targets' frame: empty for the base, el
 string id               # returned unchanged, to match the reply on a topic
 Chain chain             # what to solve for
 float64[] targets       # per problem and tip, x y z qx qy qz qw; metres
-string[] joint_names    # the order of `seeds` and `posture`, with other joints allowed; if empty, that of the reply
+string[] joint_names    # the order of `seeds` and `posture`, with other joints allowed, which then place their links; if empty, that of the reply
 float64[] seeds         # optional, one row for all problems or one each, else the joint states; radians or metres
 float64[] base_seeds    # optional with a free base, likewise: x y z qx qy qz qw, or x y yaw if planar
 float64[] posture       # optional with ANY, like `seeds`: the joints to stay near as far as the goal allows

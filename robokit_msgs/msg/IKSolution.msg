@@ -6,7 +6,9 @@ string id                    # the request's
 Outcome outcome              # check this first
 string[] joint_names         # the order of `positions`
 float64[] positions          # per row and joint, within the limits; radians or metres
-bool[] success               # per row, whether every tip is within the tolerances
+bool[] success               # per row, whether every tip is within the tolerances, and it is free if `collision_checked`
+bool collision_checked       # false if the option `collisions` is off, or the robot's geometry could not be loaded
+string[] colliding           # per row, the two links or objects that collide, or two empty names; empty if no row collides
 float64[] position_error     # per row, of the worst tip; metres
 float64[] orientation_error  # per row, of the worst tip; radians
 bool[] out_of_reach          # per row, whether the target is provably too far away

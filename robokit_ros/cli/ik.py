@@ -9,6 +9,7 @@ from typing import IO, Any
 from robokit_ros.cli.plots import check_plot_path, plot_reachability
 from robokit_ros.cli.report import print_table, progress_line
 from robokit_ros.cli.target_table import read_targets
+from robokit_ros.collision.scene import Scene
 from robokit_ros.files import replacing
 from robokit_ros.ik.result import IKResult
 from robokit_ros.ik.solver import IKSolver
@@ -30,21 +31,25 @@ def list_links(urdf: Path) -> None:
     print_table([("link", "parent", "joint", "type"), *rows])
 
 
-def run_ik(
+def load_solver(
     urdf: Path,
-    source: Path,
+    srdf: Path | None,
+    scene: Path | None,
+    package_dirs: tuple[str, ...],
     base: str | None,
     tips: tuple[str, ...],
-    free_axes: str,
-    output: Path | None,
-    plot: Path | None,
-    options: dict[str, Any],
-) -> bool:
+    **keywords: Any,
+) -> IKSolver:
+    robot = Robot.load(urdf, srdf, package_dirs=package_dirs)
+    base = base or ("" if keywords["group"] else robot.root_of(tips[0]))
+    with progress_line():
+        return IKSolver(robot, base, tips, scene=Scene.load(scene, package_dirs) if scene else None, **keywords)
+
+
+def run_ik(solver: IKSolver, source: Path, output: Path | None, plot: Path | None) -> bool:
     check_plot_path(plot)
-    robot = Robot.load(urdf)
-    solver = IKSolver(robot, base or robot.root_of(tips[0]), tips, free_axes=free_axes, **options)
     targets, seeds = read_targets(
-        source, tips, solver.joint_names, needs_orientation=bool(solver.core.weights[:, 3:].any())
+        source, solver.tips, solver.joint_names, needs_orientation=bool(solver.core.weights[:, 3:].any())
     )
     with progress_line():
         result = solver.solve(targets, seeds)
@@ -52,15 +57,16 @@ def run_ik(
         _write_rows(file, result)
     if plot:
         plot_reachability(plot, targets, result.success, source.name)
+    if solver.unchecked_because:
+        print(f"collisions were not checked: {solver.unchecked_because}", file=sys.stderr)
     print(f"{result.success.sum()} of {len(targets)} targets solved, in the frame of {solver.base}", file=sys.stderr)
     return bool(result.success.all())
 
 
 def _write_rows(file: IO[str], result: IKResult) -> None:
     writer = csv.writer(file, lineterminator="\n")
-    # A spreadsheet would run a name that starts like a formula.
-    names = ["'" + name if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name for name in result.joint_names]
-    writer.writerow(["success", "status", "out_of_reach", "position_error", "orientation_error", *names])
+    names = map(_as_text, result.joint_names)
+    writer.writerow(["success", "status", "out_of_reach", "position_error", "orientation_error", *names, "colliding"])
     columns = (
         result.success,
         result.summary.status,
@@ -68,9 +74,16 @@ def _write_rows(file: IO[str], result: IKResult) -> None:
         result.position_error,
         result.orientation_error,
         result.positions,
+        result.colliding,
     )
     for first in range(0, len(result.success), _ROWS_AT_ONCE):
         rows = zip(*(column[first : first + _ROWS_AT_ONCE].tolist() for column in columns), strict=True)
         writer.writerows(
-            [int(ok), Status(status).name, int(far), *errors, *joints] for ok, status, far, *errors, joints in rows
+            [int(ok), Status(status).name, int(far), *errors, *joints, _as_text(" and ".join(pair))]
+            for ok, status, far, *errors, joints, pair in rows
         )
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return "'" + name if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name

@@ -119,6 +119,16 @@ def graph(
     "--tip", "tips", multiple=True, help="A link to place; repeat it for several. Without one, the links are listed."
 )
 @click.option("--free-axes", default="", help="Axes of the target left free, such as rz or rx,ry,rz.")
+@click.option("--srdf", type=_INPUT, help="The links that may touch, and the groups.")
+@click.option("--group", default="", help="A group of the SRDF, in place of --base and --tip.")
+@click.option("--scene", type=_INPUT, help="A YAML file of obstacles.")
+@click.option(
+    "--package-dir",
+    "package_dirs",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False),
+    help="Where to look for meshes.",
+)
 @click.option("-o", "--output", type=_OUTPUT, help="The CSV to write. [default: standard output]")
 @_PLOT
 @solver_flags(IKOptions)
@@ -128,6 +138,10 @@ def ik(
     base: str | None,
     tips: tuple[str, ...],
     free_axes: str,
+    srdf: Path | None,
+    group: str,
+    scene: Path | None,
+    package_dirs: tuple[str, ...],
     output: Path | None,
     plot: Path | None,
     **flags: str | None,
@@ -137,15 +151,16 @@ def ik(
     With several tips the columns are TIP.x and so on. Columns named after all the joints are seeds.
     """
     options = IKOptions.parse(given(flags))
-    refuse_overwriting([urdf, targets], [output, plot])
-    from robokit_ros.cli.ik import list_links, run_ik
+    refuse_overwriting([urdf, targets, srdf, scene], [output, plot])
+    from robokit_ros.cli.ik import list_links, load_solver, run_ik
 
-    if not tips:
+    if not (tips or group):
         list_links(urdf)
-    if tips and targets:
-        sys.exit(0 if run_ik(urdf, targets, base, tips, free_axes, output, plot, options) else NOT_SOLVED)
-    if tips or targets:
-        raise click.UsageError("to solve, give both TARGETS and --tip")
+    elif targets:
+        solver = load_solver(urdf, srdf, scene, package_dirs, base, tips, group=group, free_axes=free_axes, **options)
+        sys.exit(0 if run_ik(solver, targets, output, plot) else NOT_SOLVED)
+    if tips or group or targets:
+        raise click.UsageError("to solve, give both TARGETS and --tip or --group")
 
 
 @commands.command()

@@ -1,7 +1,7 @@
 """Pictures of graphs, convergence and reachability."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,20 +35,22 @@ def _figure(path: Path, panels: int, title: str) -> Iterator[Any]:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=90)
 
 
-def plot_graph(path: Path, result: GraphResult, title: str) -> None:
-    graph = result.graph
+def plot_graph(path: Path, result: GraphResult, title: str, draw_more: Callable[[Any], None] | None = None) -> None:
+    graph, panels = result.graph, 4 if draw_more else 3
     ends, is_between = graph.indexes(graph.edges.keys, str), IS_BINARY[graph.edges.kinds]
-    with _figure(path, 3, title) as figure:
+    with _figure(path, panels, title) as figure:
         for panel, (name, poses) in enumerate({"before": graph.poses, "after": result.poses}.items(), 1):
             axes = figure.add_subplot(
-                1, 3, panel, projection=None if graph.planar else "3d", title=name, xlabel="x (m)", ylabel="y (m)"
+                1, panels, panel, projection=None if graph.planar else "3d", title=name, xlabel="x (m)", ylabel="y (m)"
             )
             for is_shown, colour in ((result.is_outlier, "tab:red"), (~result.is_outlier, "tab:blue")):
                 lines = poses[ends[is_between & is_shown], : graph.group.point_size]
                 broken = np.concatenate([lines, np.full_like(lines[:, :1], np.nan)], axis=1)  # one artist draws faster
                 axes.plot(*broken.reshape(-1, lines.shape[2]).T, color=colour, linewidth=0.4)
             axes.set_aspect("equal", adjustable="datalim")
-        _draw_convergence(figure.add_subplot(1, 3, 3), [result.summary])
+        _draw_convergence(figure.add_subplot(1, panels, 3), [result.summary])
+        if draw_more:
+            draw_more(figure.add_subplot(1, panels, 4))
 
 
 def plot_convergence(path: Path, summaries: Sequence[Summary], title: str) -> None:

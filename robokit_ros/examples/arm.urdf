@@ -1,14 +1,30 @@
 <?xml version="1.0"?>
 <!-- A made-up arm with seven joints, for the demo and the examples. -->
 <robot name="demo_arm">
-  <link name="base"/>
-  <link name="shoulder"/>
-  <link name="upper_arm"/>
-  <link name="elbow"/>
-  <link name="forearm"/>
-  <link name="wrist"/>
-  <link name="hand"/>
-  <link name="flange"/>
+  <link name="base">
+    <collision> <origin xyz="0 0 0.07"/> <geometry> <cylinder radius="0.07" length="0.14"/> </geometry> </collision>
+  </link>
+  <link name="shoulder">
+    <collision> <origin xyz="0 0 0.075"/> <geometry> <cylinder radius="0.05" length="0.15"/> </geometry> </collision>
+  </link>
+  <link name="upper_arm">
+    <collision> <origin xyz="0 0 0.095"/> <geometry> <cylinder radius="0.04" length="0.19"/> </geometry> </collision>
+  </link>
+  <link name="elbow">
+    <collision> <origin xyz="0 0 0.1"/> <geometry> <cylinder radius="0.04" length="0.2"/> </geometry> </collision>
+  </link>
+  <link name="forearm">
+    <collision> <origin xyz="0 0 0.095"/> <geometry> <cylinder radius="0.035" length="0.19"/> </geometry> </collision>
+  </link>
+  <link name="wrist">
+    <collision> <origin xyz="0 0 0.075"/> <geometry> <cylinder radius="0.03" length="0.15"/> </geometry> </collision>
+  </link>
+  <link name="hand">
+    <collision> <origin xyz="0 0 0.0375"/> <geometry> <cylinder radius="0.025" length="0.075"/> </geometry> </collision>
+  </link>
+  <link name="flange">
+    <collision> <origin xyz="0 0 0.045"/> <geometry> <cylinder radius="0.02" length="0.09"/> </geometry> </collision>
+  </link>
   <link name="tool"/>
   <joint name="shoulder_pan" type="revolute">
     <parent link="base"/> <child link="shoulder"/> <origin xyz="0 0 0.15"/> <axis xyz="0 0 1"/>

@@ -12,6 +12,7 @@ from robokit_ros.pose_graph.graph import PoseGraph
 from robokit_ros.robot.model import Robot
 
 ARM_URDF = Path(__file__).with_name("arm.urdf")
+SHELF = Path(__file__).with_name("shelf.yaml")
 ARM_BASE, ARM_TIP = "base", "tool"
 
 
@@ -20,7 +21,17 @@ def demo_arm(**keywords: Any) -> IKSolver:
 
 
 def reachable_targets(solver: IKSolver, count: int, seed: int = 0) -> Array:
-    return solver.forward(np.random.default_rng(seed).uniform(solver.lower, solver.upper, (count, len(solver.lower))))
+    """Of configurations that are free, if the solver checks that."""
+    rows = np.random.default_rng(seed).uniform(solver.lower, solver.upper, (count, len(solver.lower)))
+    if (
+        solver.options.collisions
+        and not solver.unchecked_because
+        and len(blocked := np.flatnonzero(~solver.check(rows).free))
+    ):
+        targets = solver.forward(rows)
+        targets[blocked] = reachable_targets(solver, len(blocked), seed + 1)
+        return targets
+    return solver.forward(rows)
 
 
 def spiral_graph(

@@ -29,10 +29,13 @@ class FreeBase:
             size = 2 if self.is_planar else 3
             poses[:, :size] = np.nan_to_num((targets - resting_tips)[..., :size].mean(axis=1), posinf=0, neginf=0)
             return poses
-        rows = as_rows(seed, "base_seed", (3 if self.is_planar else 7,), len(targets))
+        return self.given_poses(seed, "base_seed", len(targets))
+
+    def given_poses(self, poses: Array, name: str, count: int) -> Array:
+        rows = as_rows(poses, name, (3 if self.is_planar else 7,), count)
         with np.errstate(all="ignore"):
             poses = SE3.normalize(spatial(rows))
-        refuse_rows(~np.isfinite(poses), "base_seed {}".format, "it has a NaN, an infinity or a zero quaternion")
+        refuse_rows(~np.isfinite(poses), lambda row: f"{name} {row}", "it has a NaN, an infinity or a zero quaternion")
         return poses
 
     def poses(self, seed_poses: Array, offsets: Array) -> Array:

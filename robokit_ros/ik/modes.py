@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from robokit_ros.ik.chain_solver import ChainSolver
+from robokit_ros.ik.collisions import Surroundings
 from robokit_ros.ik.kernel.launcher import Leash
 from robokit_ros.ik.kernel.tables import COST, INITIAL_COST, ORIENTATION_ERROR, POSITION_ERROR, POSITIONS, STATUS
 from robokit_ros.lanes.jit import Array
@@ -30,17 +31,26 @@ def _distances(table: Array, reference: Array) -> Array:
 
 
 class Search:
-    """One call's solver, options and clock. Seeds have one row per target."""
+    """One call's poses, options and clock. A target is an index into the poses, and seeds have one row for each."""
 
-    def __init__(self, solver: ChainSolver, options: Mapping[str, Any], watch: Watch | None) -> None:
+    def __init__(
+        self,
+        solver: ChainSolver,
+        poses: Array,
+        surroundings: Surroundings | None,
+        options: Mapping[str, Any],
+        watch: Watch | None,
+    ) -> None:
+        self._poses, self._surroundings = poses, surroundings
         self._solver, self._options, self._watch = solver, {**options, "trace": False}, watch
 
     def _run(
         self, targets: Array, seeds: Array, max_step: Array | None = None, keeps_all: bool = False, **changes: Any
     ) -> Array:
-        plan = self._solver.plan(self._options | changes, targets, keeps_all)
+        poses, surroundings = self._poses[targets], self._surroundings and self._surroundings.take(targets)
+        plan = self._solver.plan(self._options | changes, poses, keeps_all)
         leash = None if max_step is None else Leash(self._solver.lower, self._solver.upper, max_step)
-        return self._solver.run(plan, targets, seeds, self._watch, leash)[0]
+        return self._solver.run(plan, poses, seeds, self._watch, leash, surroundings)[0]
 
     def _interruption(self) -> Status:
         return self._watch.interruption() if self._watch else Status.RUNNING
@@ -135,9 +145,7 @@ class Search:
         """Follow each list from its first solution, and try other first solutions for those that break off."""
         best = self._follow(waypoints, seeds, max_step)
         rows = np.flatnonzero(~_solved(best).all(axis=1) & (not self._interruption()))
-        each_alone = self._run(
-            waypoints[rows].reshape(-1, *waypoints.shape[2:]), np.repeat(seeds[rows], waypoints.shape[1], 0)
-        )
+        each_alone = self._run(waypoints[rows].ravel(), np.repeat(seeds[rows], waypoints.shape[1], 0))
         rows = rows[_solved(each_alone).reshape(len(rows), waypoints.shape[1]).all(axis=1)]
         random = np.random.default_rng(1)
         for attempt in range(_SEQUENCE_ROUNDS):

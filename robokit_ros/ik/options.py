@@ -14,6 +14,7 @@ class IKOptions(SolverOptions):
     max_attempts: int = option(
         512, "Seeds tried per target, the caller's first; 1 turns restarts off.", minimum=1, maximum=100_000
     )
+    collisions: bool = option(True, "Check solutions for collisions, if the robot's geometry can be loaded.")
     damping_per_cost: float = option(
         1.0, "Caps λ0 at this multiple of a seed's cost, so that a close seed needs few steps; 0 is no cap.", minimum=0
     )

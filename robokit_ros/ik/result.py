@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from robokit_ros.ik.collisions import Check, Surroundings, no_pairs
 from robokit_ros.ik.goals.pose import ROTATION_WEIGHT
 from robokit_ros.ik.kernel import tables
 from robokit_ros.inputs import on_host
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.primitives import namespace
 from robokit_ros.lie.groups import SE3, spatial
-from robokit_ros.optimizers.status import CONVERGED_TOLERANCE
+from robokit_ros.optimizers.status import COLLISION, CONVERGED_TOLERANCE
 from robokit_ros.optimizers.summary import Summary
 
 _AT_LIMIT = 1e-6
@@ -36,6 +37,7 @@ class IKResult:
     solver: Any  # for the fields that need the robot; None in a result from a node, which comes with those
     traces: Any = None
     base_poses: Array | None = None  # with a free base: (B, 7), or (B, 3) if it is planar
+    surroundings: Surroundings | None = None  # if collisions were checked
 
     @classmethod
     def from_fields(
@@ -57,8 +59,9 @@ class IKResult:
         flat = dataclasses.replace(self, table=self.table.reshape(-1, self.table.shape[-1]), base_poses=base_poses)
         for name in vars(self).keys() - vars(flat).keys():  # those that have been worked out
             value = getattr(self, name)
-            is_rows = hasattr(value, "shape")
-            setattr(flat, name, value.reshape(-1, *value.shape[2:]) if is_rows else value and value.reshaped((-1,)))
+            if isinstance(value, Summary):
+                value = value.reshaped((-1,))
+            setattr(flat, name, value.reshape(-1, *value.shape[2:]) if hasattr(value, "shape") else value)
         return flat
 
     @property
@@ -68,8 +71,26 @@ class IKResult:
 
     @property
     def success(self) -> Array:
-        """(B,) whether forward kinematics of `positions` is within the tolerances."""
+        """(B,) whether forward kinematics of `positions` is within the tolerances, and free if `collision_checked`."""
         return self.table[..., tables.STATUS] == (_SOLVED if type(self.table) is np.ndarray else CONVERGED_TOLERANCE)
+
+    @functools.cached_property
+    def collision_checked(self) -> bool:
+        return self.surroundings is not None
+
+    @functools.cached_property
+    def colliding(self) -> Array:
+        """(B,) NumPy: for a row that failed by a collision the two links or objects, as a tuple, and else ()."""
+        table = on_host(self.table).reshape(-1, self.table.shape[-1])
+        found, rows = no_pairs(len(table)), np.flatnonzero(table[:, tables.STATUS] >= COLLISION)
+        if self.surroundings and len(rows):
+            stage, states, columns, _ = self.surroundings
+            states = states[rows * len(states) // len(table)]
+            states[:, columns[-len(self.joint_names) :]] = table[rows, tables.POSITIONS :]
+            if self.base_poses is not None:  # the offsets that led to them are zero in the states
+                states[:, : SE3.size] = spatial(on_host(self.base_poses)).reshape(-1, SE3.size)[rows]
+            found[rows] = Check.of(stage, states, threads=1).colliding
+        return found.reshape(self.table.shape[:-1])
 
     @functools.cached_property
     def position_error(self) -> Array:
@@ -151,4 +172,6 @@ def concatenate(parts: Sequence[IKResult]) -> IKResult:
         name: None if getattr(parts[0], name) is None else np.concatenate([getattr(part, name) for part in parts])
         for name in ("table", "traces", "base_poses")
     }
-    return dataclasses.replace(parts[0], solve_time=sum(part.solve_time for part in parts), **joined)
+    result = dataclasses.replace(parts[0], solve_time=sum(part.solve_time for part in parts), **joined)
+    result.colliding = np.concatenate([part.colliding for part in parts])
+    return result

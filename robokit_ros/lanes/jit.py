@@ -68,6 +68,11 @@ def compiled(function: F) -> F:
     return for_cpu(_fingerprinted(function, function))
 
 
+def compiled_apart(function: F) -> F:
+    """For a large function that allocates nothing. CPU kernels call it where a `shared` one would be inlined."""
+    return for_cpu(_fingerprinted(function, function), allocates=False)
+
+
 def for_cpu(function: F, allocates: bool = True) -> F:
     """Unless it allocates, its arguments need no reference counts, which makes a call cheaper."""
     dispatcher = numba.njit(nogil=True, cache=is_cacheable(function), error_model="numpy", _nrt=allocates)(function)

@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+from numba.np.arrayobj import populate_array
 
 from robokit_ros.lanes.jit import Array, Vector, shared
 from robokit_ros.lanes.simd import Lanes, builtin, integer_arguments, is_cuda, spread
@@ -233,6 +234,20 @@ def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         item = spread(context, builder, builder.extract_value(values[2], i), kinds[i], _element_type(array))
         builder.store(item, pointer, align=_alignment(array))
     return context.get_dummy_value()
+
+
+@intrinsic(prefer_literal=True)
+def scratch(typing: Any, length: Any) -> Any:
+    """Uninitialized float64 on the CPU's stack, which last until the compiled function returns."""
+    kind = types.Array(types.float64, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, size = context.make_array(kind)(context, builder), cgutils.intp_t(8)
+        data = cgutils.alloca_once(builder, ir.DoubleType(), size=length.literal_value)
+        populate_array(array, data, [cgutils.intp_t(length.literal_value)], [size], size, meminfo=None)
+        return array._getvalue()
+
+    return kind(length), emit
 
 
 def atomic_add(counters: Array, index: int, amount: int) -> int:

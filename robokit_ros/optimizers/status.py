@@ -15,6 +15,8 @@ class Status(enum.IntEnum):
     NO_PROGRESS = 8
     NUMERICAL_FAILURE = 9
     INVALID_INPUT = 10
+    COLLISION = 11
+    TARGET_BLOCKED = 12
 
     @property
     def reason(self) -> str:
@@ -33,6 +35,8 @@ _REASONS = {
     Status.NO_PROGRESS: "no step helps, yet the problem is not solved",
     Status.NUMERICAL_FAILURE: "the cost or its gradient is not finite at the start",
     Status.INVALID_INPUT: "the input has a NaN, an infinity or a zero quaternion",
+    Status.COLLISION: "every solution that was found collides",
+    Status.TARGET_BLOCKED: "what moves with the tip collides at the target, whatever the joints",
 }
 
 # Lanes hold floats, so shared code needs the codes as floats.
@@ -46,3 +50,5 @@ DEADLINE = float(Status.DEADLINE)
 NO_PROGRESS = float(Status.NO_PROGRESS)
 NUMERICAL_FAILURE = float(Status.NUMERICAL_FAILURE)
 INVALID_INPUT = float(Status.INVALID_INPUT)
+COLLISION = float(Status.COLLISION)
+TARGET_BLOCKED = float(Status.TARGET_BLOCKED)

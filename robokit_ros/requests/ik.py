@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from robokit_ros.errors import InputError
 from robokit_ros.ik.result import IKResult
 from robokit_ros.ik.solver import IKSolver
@@ -27,17 +29,24 @@ class ChainKey(NamedTuple):
     locked_names: tuple[str, ...] = ()
     locked_values: tuple[float, ...] = ()
     free_base: str = ""
+    group: str = ""
 
     @classmethod
     def of(cls, source: Any) -> "ChainKey":
         """From anything with these fields, such as a message or a recording."""
         lists = (source.tips, source.tools, source.free_axes, source.locked_names, source.locked_values)
-        return cls._make((source.base, *map(tuple, lists), source.free_base))
+        return cls._make((source.base, *map(tuple, lists), source.free_base, source.group))
 
     def solver(self, robot: Robot, **options: Any) -> IKSolver:
+        if self.group:
+            base, tips = robot.group(self.group)
+            return self._replace(base=self.base or base, tips=self.tips or tips, group="").solver(robot, **options)
+        if options.get("collisions"):  # as a keyword it would insist on the meshes
+            del options["collisions"]
         if not self.base or not 0 < len(self.tips) <= MAX_TIPS:
             raise InputError(
-                f"name a base and 1 to {MAX_TIPS} tips, in the request or as the parameters ik.base and ik.tips"
+                f"name a base and 1 to {MAX_TIPS} tips, or a group, in the request or as the parameters ik.base, "
+                "ik.tips or ik.group"
             )
         if len(self.locked_names) != len(self.locked_values):
             raise InputError(
@@ -71,16 +80,22 @@ class IKRequest(Request):
     count: int = 0
     max_step: float = 0.0
     with_quality: bool = False
+    measured_names: Sequence[str] = ()  # joints off the chains, which the node fills in
+    measured_positions: Flat = ()
 
 
 class IKReply(NamedTuple):
     result: IKResult  # with one axis of rows
     tip_poses: Array
     quality: tuple[Array, Array] | None  # the limit margins and manipulabilities
+    colliding: list[str]  # two names per row, unless none collides
 
     @classmethod
     def of(cls, result: IKResult, with_quality: bool) -> "IKReply":
-        return cls(result, result.tip_poses, (result.limit_margin, result.manipulability) if with_quality else None)
+        quality = (result.limit_margin, result.manipulability) if with_quality else None
+        pairs = result.colliding.tolist() if result.collision_checked and not result.success.all() else []
+        colliding = [name for pair in pairs for name in pair or ("", "")] if any(pairs) else []
+        return cls(result, result.tip_poses, quality, colliding)
 
     @property
     def summaries(self) -> list[Summary]:
@@ -111,6 +126,10 @@ def joint_values(solver: IKSolver, names: Sequence[str], flat: Any, field: str) 
     return solver.joint_rows(dict(zip(names, rows(flat, field, len(names)).T, strict=True)), field)
 
 
+def names_other_joints(solver: IKSolver, request: IKRequest) -> bool:
+    return len(request.joint_names) > len(solver.joint_names)
+
+
 def read_targets(request: IKRequest, tips: int) -> Array:
     targets = rows(request.targets, "targets", tips, 7)
     if not len(targets):
@@ -134,6 +153,10 @@ def solve_ik(
 
     posture = own(joint_values(solver, request.joint_names, request.posture, "posture"), "posture")
     seed = own(joint_values(solver, request.joint_names, request.seeds, "seeds"), "seeds")
+    options["joint_state"] = dict(zip(request.measured_names, request.measured_positions, strict=True))
+    if len(request.seeds) and names_other_joints(solver, request):
+        seeds = own(rows(request.seeds, "seeds", len(request.joint_names)), "seeds")
+        options["joint_state"] |= dict(zip(request.joint_names, np.transpose(seeds), strict=True))  # type: ignore[arg-type]
     if len(request.base_seeds):
         size = 3 if solver.free_base and solver.free_base.is_planar else 7
         options["base_seed"] = own(rows(request.base_seeds, "base_seeds", size), "base_seeds")

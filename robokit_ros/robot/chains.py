@@ -109,7 +109,7 @@ def build_chains(
                 pending = se3.compose(pending, se3.inverse(joint.origin))
         chains.segments.append([*chain, Segment(se3.normalize(se3.compose(pending, tool)), FIXED)])
     for name, value in locked.items():
-        _lock(chains, name, value)
+        _lock(chains, robot, name, value)
     return chains
 
 
@@ -158,11 +158,14 @@ def _limit_by_follower(variable: Variable, follower: Joint, multiplier: float, o
     variable.is_periodic &= follower.kind != "prismatic" and multiplier == round(multiplier)
 
 
-def _lock(chains: Chains, name: str, value: float) -> None:
-    if name not in chains.variables:
-        raise InputError(f"cannot lock {unknown_name('joint', name, chains.variables)}")
-    variable = chains.variables[name]
+def _lock(chains: Chains, robot: Robot, name: str, value: float) -> None:
+    """A joint off the chains is only checked here. It matters for collisions."""
+    others = {j.name: j for j in robot.joints if j.kind != "fixed" and not j.defect and not j.mimic}
+    if name not in chains.variables and name not in others:
+        raise InputError(f"cannot lock {unknown_name('joint', name, others | chains.variables)}")
+    variable = chains.variables.get(name) or others[name]
     lowest, highest = variable.hard_lower, variable.hard_upper
     if not lowest <= value <= highest or not math.isfinite(value):
         raise InputError(f"joint {name!r} cannot be locked at {value}: its limits are [{lowest}, {highest}]")
-    variable.lower = variable.upper = variable.hard_lower = variable.hard_upper = value
+    if isinstance(variable, Variable):
+        variable.lower = variable.upper = variable.hard_lower = variable.hard_upper = value

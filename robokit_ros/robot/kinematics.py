@@ -63,7 +63,9 @@ def _tables(rows: Sequence[tuple[int, Segment]], variables: Sequence[str]) -> Tr
     uses = Counter(segment.variable for _, segment in rows)
     geometry = [Geometry._make((*segment.origin, segment.multiplier, segment.offset)) for _, segment in rows]
     structure = [Structure(parent, s.kind, columns.get(s.variable, 0), uses[s.variable] > 1) for parent, s in rows]
-    return Tree(np.array(geometry), np.array(structure, np.int32))
+    return Tree(
+        np.reshape(geometry, (-1, len(_GEOMETRY_ROW))), np.array(structure, np.int32).reshape(-1, len(_STRUCTURE_ROW))
+    )
 
 
 @shared

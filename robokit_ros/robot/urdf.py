@@ -15,6 +15,8 @@ FREE_KINDS = ("floating", "planar")  # joints whose position no joint state give
 _VERSIONS = {"1.0": (1, 0), "1.1": (1, 1), "1.2": (1, 2)}
 _LARGEST = 1e12
 _ZERO = (0.0, 0.0, 0.0)
+_ROUND = {"radius": 1, "length": 1}
+_SHAPE_SIZES = {"box": {"size": 3}, "sphere": {"radius": 1}, "cylinder": _ROUND, "capsule": _ROUND}
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Joint:
     parent: str
     child: str
     kind: str = "fixed"  # or revolute, continuous, prismatic; any other is a defect
-    origin: tuple[float, ...] = se3.IDENTITY
+    origin: tuple[float, ...] = se3.IDENTITY  # empty if a defect hides it
     axis: tuple[float, ...] = (1.0, 0.0, 0.0)
     lower: float = -math.inf  # the soft limits, where there are any
     upper: float = math.inf
@@ -41,8 +43,18 @@ class Joint:
     defect: str = ""  # why the joint cannot be used; an error only for a chain that needs it
 
 
-def parse_urdf(document: str | bytes) -> tuple[str, tuple[str, ...], tuple[Joint, ...], str]:
-    """The robot's name, link names and joints, and the first xacro tag that was passed over."""
+@dataclass(frozen=True)
+class Collision:
+    link: str
+    kind: str = ""  # box, sphere, cylinder, capsule or mesh
+    origin: Numbers = se3.IDENTITY
+    sizes: Numbers = ()  # of a mesh, its scale
+    filename: str = ""
+    defect: str = ""  # an error only where collisions are checked
+
+
+def parse_urdf(document: str | bytes) -> tuple[str, tuple[str, ...], tuple[Joint, ...], str, tuple[Collision, ...]]:
+    """The robot's name, link names and joints, the first xacro tag that was passed over, and its shapes."""
     if len(document) > MAX_URDF_BYTES:
         raise InputError(f"the URDF is larger than the limit of {MAX_URDF_BYTES >> 20} MiB")
     root = parse_xml(document)
@@ -59,7 +71,30 @@ def parse_urdf(document: str | bytes) -> tuple[str, tuple[str, ...], tuple[Joint
     leftover = _leftover_xacro(root, known_links, joints)
     if not links:
         raise InputError("the URDF has no <link>")
-    return root.get("name", ""), links, joints, leftover
+    collisions = tuple(
+        _read_collision(element, link.get("name", ""), _VERSIONS[version])
+        for link in children(root, "link")
+        for element in children(link, "collision")
+    )
+    return root.get("name", ""), links, joints, leftover, collisions
+
+
+def _read_collision(element: Element, link: str, version: tuple[int, int]) -> Collision:
+    try:
+        origin = _numbers(element, "origin", "xyz", _ZERO) + _read_rotation(element, version)
+        geometry = first_child(element, "geometry")
+        kind = "" if geometry is None else next((tag_of(shape) for shape in geometry), "")
+        if kind == "mesh":
+            scale, filename = _numbers(geometry, kind, "scale", (1.0, 1.0, 1.0)), _attribute(geometry, kind, "filename")
+            return Collision(link, kind, origin, scale, (filename or "").strip())
+        if kind not in _SHAPE_SIZES:
+            raise InputError(
+                f"its <geometry> must hold one of mesh, {', '.join(_SHAPE_SIZES)}, not {kind or 'nothing'}"
+            )
+        sizes = [_numbers(geometry, kind, name, (math.nan,) * count) for name, count in _SHAPE_SIZES[kind].items()]
+        return Collision(link, kind, origin, sum(sizes, ()))
+    except InputError as error:
+        return Collision(link, defect=str(error))
 
 
 def _leftover_xacro(root: Element, links: frozenset[str], joints: tuple[Joint, ...]) -> str:
@@ -78,6 +113,7 @@ def _leftover_xacro(root: Element, links: frozenset[str], joints: tuple[Joint, .
 def _read_joint(element: Element, links: frozenset[str], version: tuple[int, int]) -> Joint:
     name, kind = element.get("name", ""), element.get("type", "")
     parent, child = (_attribute(element, tag, "link") or "" for tag in ("parent", "child"))
+    origin: Numbers = ()
     try:
         if parent not in links:
             raise InputError(f"its parent link {parent!r} is not defined")
@@ -86,7 +122,7 @@ def _read_joint(element: Element, links: frozenset[str], version: tuple[int, int
         origin = _numbers(element, "origin", "xyz", _ZERO) + _read_rotation(element, version)
         return Joint(name, parent, child, kind, origin, **_read_motion(element, kind, version))
     except InputError as error:
-        return Joint(name, parent, child, kind, defect=f"joint {name!r}: {error}")
+        return Joint(name, parent, child, kind, origin, defect=f"joint {name!r}: {error}")
 
 
 def _read_rotation(joint: Element, version: tuple[int, int]) -> Numbers:

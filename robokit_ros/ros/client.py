@@ -15,6 +15,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.signals import SignalHandlerOptions
 from robokit_msgs import msg, srv
 
+from robokit_ros.collision.scene import Scene
 from robokit_ros.errors import InputError, NodeError, RobokitError
 from robokit_ros.ik.goals.arguments import FreeAxes, shaped_targets
 from robokit_ros.ik.options import IKOptions
@@ -29,6 +30,7 @@ from robokit_ros.pose_graph.solve import DEFAULT_OPTIONS, check_graphs
 from robokit_ros.ros.convert import graphs as graph_messages
 from robokit_ros.ros.convert import ik as ik_messages
 from robokit_ros.ros.convert.common import flat, flat_keys, option_messages, read_convergence
+from robokit_ros.ros.convert.scene import scene_message
 from robokit_ros.ros.settings import NODE_NAME
 
 _SERVICES = {
@@ -36,6 +38,7 @@ _SERVICES = {
     "solve_ik": srv.SolveIK,
     "forward_kinematics": srv.ForwardKinematics,
     "update_graph": srv.UpdateGraph,
+    "update_scene": srv.UpdateScene,
 }
 _SETTLING_SECONDS = 0.5  # for a restarted node's services to be matched
 _NUMBER, _COUNT = Spec(int, "", minimum=0, maximum=2**63), Spec(int, "", minimum=1, maximum=2**31)
@@ -152,6 +155,14 @@ class SolverClient:
     def send_update(self, update: msg.GraphUpdate) -> msg.GraphUpdateResult:
         return self._call("update_graph", srv.UpdateGraph.Request(update=update), "result", update.deadline)
 
+    def set_scene(self, scene: Scene) -> None:
+        """Make the node's scene the same as this one. `update_scene` sends only a change."""
+        self.update_scene(scene_message(scene))
+
+    def update_scene(self, update: msg.SceneUpdate) -> list[str]:
+        """Returns the names of the objects that the scene then holds."""
+        return list(self._call("update_scene", srv.UpdateScene.Request(update=update), "result").names)
+
     def solve_ik(
         self,
         targets: Any,
@@ -160,6 +171,7 @@ class SolverClient:
         base: str = "",
         tips: str | Sequence[str] = (),
         joint_names: Sequence[str] | None = None,
+        group: str = "",
         frame: str = "",
         mode: str = "any",
         count: int = 1,
@@ -199,7 +211,7 @@ class SolverClient:
             option_messages(IKOptions, options),
             flat(targets),
         )
-        problem.chain = ik_messages.chain_message(base, tips, tool, free_axes, locked, free_base)
+        problem.chain = ik_messages.chain_message(base, tips, tool, free_axes, locked, free_base, group)
         problem.joint_names, (problem.seeds, problem.posture) = _by_name(joint_names, seed, posture)
         problem.base_seeds = flat(as_floats(() if base_seed is None else base_seed, "base_seed"))
         reply = self._call("solve_ik", srv.SolveIK.Request(problem=problem), "solution", problem.deadline)

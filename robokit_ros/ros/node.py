@@ -14,15 +14,20 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from robokit_ros.backends.registry import select_backend, select_float64_backend
-from robokit_ros.errors import InputError, NodeError, OptionError
+from robokit_ros.errors import NodeError, OptionError
+from robokit_ros.lanes.preparation import NotPrepared
 from robokit_ros.robot.model import Robot
+from robokit_ros.robot.srdf import parse_srdf
 from robokit_ros.ros.convert.common import nanoseconds
 from robokit_ros.ros.convert.graphs import GRAPH_CODEC
 from robokit_ros.ros.convert.ik import FORWARD_CODEC, IK_CODEC
 from robokit_ros.ros.convert.live import LIVE_CODEC
+from robokit_ros.ros.convert.scene import SCENE_CODEC
 from robokit_ros.ros.handlers.graphs import GraphHandler
 from robokit_ros.ros.handlers.ik import ForwardHandler, IKHandler
 from robokit_ros.ros.handlers.live import LiveHandler
+from robokit_ros.ros.handlers.scene import SceneHandler
+from robokit_ros.ros.robot_state.description import geometry_warning
 from robokit_ros.ros.runtime.endpoints import Endpoint
 from robokit_ros.ros.runtime.internals import arrival_time, refuse_invalid_transitions
 from robokit_ros.ros.runtime.jobs import Unavailable
@@ -30,6 +35,8 @@ from robokit_ros.ros.runtime.parameters import Parameters
 from robokit_ros.ros.runtime.resources import Resources, Setup
 from robokit_ros.ros.settings import NODE_NAME, NodeSettings
 from robokit_ros.ros.streams.correction import LATCHED, Correction
+from robokit_ros.ros.streams.scene_markers import SceneMarkers
+from robokit_ros.ros.streams.sensor_cloud import SensorCloud
 from robokit_ros.ros.streams.tracking import STREAM_QOS, Tracking
 from robokit_ros.ros.streams.visualization import Visualizer
 from robokit_ros.warm_up import warm_up
@@ -42,7 +49,7 @@ class SolverNode(LifecycleNode):
         super().__init__(NODE_NAME, **node_options)
         self.quick_group = MutuallyExclusiveCallbackGroup()  # what must never wait; it has an executor of its own
         early = MutuallyExclusiveCallbackGroup()  # unlike the default group, it is served while the node starts
-        self._topic_urdf, self._instance_id = "", secrets.token_hex(8)
+        self._topic_urdf, self._topic_srdf, self._instance_id = "", "", secrets.token_hex(8)
         self._instance = self.create_publisher(msg.Instance, "~/instance", LATCHED)
         refuse_invalid_transitions(self)
         self._settings = Parameters(self, _check_settings, self._refresh)
@@ -60,6 +67,9 @@ class SolverNode(LifecycleNode):
                 queue.hold()
 
         self.create_subscription(String, "robot_description", self._on_description, LATCHED, callback_group=early)
+        self.create_subscription(
+            String, "robot_description_semantic", self._on_semantics, LATCHED, callback_group=early
+        )
         self.create_subscription(
             JointState, "joint_states", self._on_joint_states, STREAM_QOS, callback_group=self.quick_group
         )
@@ -90,6 +100,11 @@ class SolverNode(LifecycleNode):
         live = Endpoint(resources, self._live, LIVE_CODEC, early)
         live.offer_topics(msg.GraphUpdate, "~/live_graph/update", msg.GraphUpdateResult, "~/live_graph/result")
         live.offer_service(srv.UpdateGraph, "~/update_graph", ("update", "result"))
+        scenes = SceneHandler(resources)
+        scene = Endpoint(resources, scenes, SCENE_CODEC, early)
+        scene.offer_topics(msg.SceneUpdate, "~/scene/update", msg.SceneUpdateResult, "~/scene/result")
+        scene.offer_service(srv.UpdateScene, "~/update_scene", ("update", "result"))
+        self._scene_streams = SensorCloud(resources, scenes, early), SceneMarkers(resources)
 
     def is_quick(self, group: CallbackGroup) -> bool:
         return group is self.quick_group
@@ -119,7 +134,7 @@ class SolverNode(LifecycleNode):
         self._tracking.rely_on(settings.ik)
         for fault in list(self.resources.statistics.faults.values()):
             self.get_logger().error(fault)
-        for warning in self.resources.statistics.warnings.values():
+        for warning in list(self.resources.statistics.warnings.values()):
             self.get_logger().warning(warning)
         return TransitionCallbackReturn.SUCCESS
 
@@ -148,6 +163,10 @@ class SolverNode(LifecycleNode):
         self._topic_urdf = message.data
         self._refresh()
 
+    def _on_semantics(self, message: String) -> None:
+        self._topic_srdf = message.data
+        self._refresh()
+
     def _on_joint_states(self, message: JointState, info: Any) -> None:
         known, stamp = self.resources.setup.joint_names, nanoseconds(message.header.stamp)
         pairs = zip(message.name, message.position, strict=False)
@@ -161,17 +180,27 @@ class SolverNode(LifecycleNode):
     def _refresh(self) -> None:
         """Use the current parameters and robot from the next solve on."""
         settings, faults, old = self._settings.settings, self.resources.statistics.faults, self.resources.setup
-        urdf, robot = settings.node.robot_description or self._topic_urdf, old.parsed_robot
-        if urdf != old.urdf:
+        description = old.description.updated(settings, self._topic_urdf, self._topic_srdf)
+        self.resources.setup = Setup(settings, description)
+        if description is not old.description:
             faults.pop("robot", None)
-            try:
-                robot = Robot.from_urdf(urdf) if urdf else None
-            except InputError as error:  # solving for the previous robot could move the new one wrongly
-                robot, faults["robot"] = None, f"robot_description: {error}"
-                self.get_logger().error(faults["robot"])
-        self.resources.setup = Setup(settings, urdf, robot)
+            if description.fault:
+                faults["robot"] = description.fault
+                self.get_logger().error(description.fault)
+        if description is not old.description or settings.ik.collisions != old.settings.ik.collisions:
+            self.resources.preparer.submit(NotPrepared(f"geometry {id(self.resources.setup)}", self._load_geometry))
         self._correction.apply_settings()
         self._instance.publish(msg.Instance(id=self._instance_id, default_deadline=settings.node.default_deadline))
+
+    def _load_geometry(self) -> None:
+        """Before the first request needs it."""
+        setup, warnings = self.resources.setup, self.resources.statistics.warnings
+        robot = setup.description.robot
+        if robot and setup.settings.ik.collisions and (warning := geometry_warning(robot, setup.settings)):
+            warnings["geometry"] = warning
+            self.get_logger().warning(warning)
+        else:
+            warnings.pop("geometry", None)
 
     def _check_for_a_twin(self) -> None:
         faults, name = self.resources.statistics.faults, self.get_fully_qualified_name()
@@ -198,5 +227,7 @@ def _check_settings(old: NodeSettings, new: NodeSettings) -> None:
     select_float64_backend(new.graph)
     if new.node.robot_description not in ("", old.node.robot_description):
         Robot.from_urdf(new.node.robot_description)
+    if new.node.robot_description_semantic not in ("", old.node.robot_description_semantic):
+        parse_srdf(new.node.robot_description_semantic)
     if new.node.publish_tf and importlib.util.find_spec("tf2_ros") is None:
         raise OptionError("parameter publish_tf = True needs tf2_ros, which is not installed")

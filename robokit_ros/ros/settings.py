@@ -19,6 +19,8 @@ class StartupOptions(Options):
     autostart: bool = option(True, "Configure and activate without a lifecycle manager.")
     keep_state: bool = option(True, "Keep live graphs, saved graphs and recordings on disk.")
     state_directory: str = option("", "Where they are kept; empty is a directory of this node's own under `ROS_HOME`.")
+    package_dirs: tuple[str, ...] = option((), "Folders besides the package shares from which meshes are read.", list)
+    scene_file: str = option("", "A YAML file of the obstacles to start with.")
     max_request_megabytes: float = option(64.0, "The largest request.", minimum=0, maximum=1e6, exclusive=True)
     max_reply_megabytes: float = option(
         64.0, "The largest reply that a request may ask for.", minimum=0, maximum=1e6, exclusive=True
@@ -47,6 +49,10 @@ class StartupOptions(Options):
 @dataclass(frozen=True)
 class NodeOptions(Options):
     robot_description: str = option("", "The URDF; if empty, it comes from the latched topic of that name.")
+    robot_description_semantic: str = option("", "The SRDF; if empty, it comes from the latched topic of that name.")
+    cloud_padding: float = option(
+        0.03, "Metres around the robot within which a sensor's points are taken for its own.", minimum=1e-6, maximum=10
+    )
     record: bool = option(False, "Save failed and slow requests in the state directory for `robokit-ros replay`.")
     record_slower_than: float = option(1.0, "Seconds from which a solve counts as slow.", minimum=0)
     map_frame: str = option("map", "The frame of a graph whose request names none.")
@@ -74,6 +80,7 @@ class NodeOptions(Options):
 class DefaultChain(Options):
     base: str = option("", "The base link of tracking, and of requests that name none.")
     tips: tuple[str, ...] = option((), "The tip links, likewise. Setting exactly one turns tracking on.", list)
+    group: str = option("", "A group of the SRDF, in place of those two.")
 
 
 _SECTIONS: dict[str, tuple[str, type[Options]]] = {

@@ -14,8 +14,7 @@ from std_msgs.msg import Header
 from robokit_ros import SE3, IKSolver
 from robokit_ros.examples.inputs import ARM_URDF, demo_arm
 from robokit_ros.requests.recording import replay
-from robokit_ros.ros.convert.common import flat
-from robokit_ros.ros.robot_state.frames import fill_pose
+from robokit_ros.ros.convert.common import fill_pose, flat
 from test.ros.conftest import ARM as PARAMETERS
 from test.ros.harness import result_of, running_solver, wait_for
 

@@ -10,6 +10,7 @@ from robokit_ros.backends.base import Backend
 from robokit_ros.errors import OptionError
 from robokit_ros.ik.goals.pose import ROTATION_WEIGHT, tip_table
 from robokit_ros.ik.kernel import tables
+from robokit_ros.ik.kernel.guard import guarded_kernel
 from robokit_ros.ik.kernel.loop import ik_kernel, memory_rows
 from robokit_ros.ik.options import IKOptions
 from robokit_ros.lanes.jit import Array
@@ -71,9 +72,17 @@ class Launcher:
         }
 
     def launch(
-        self, targets: Array, seeds: Array | None, watch: Watch | None = None, leash: Leash | None = None
+        self,
+        targets: Array,
+        seeds: Array | None,
+        watch: Watch | None = None,
+        leash: Leash | None = None,
+        guard: tuple[Array, ...] = (),
     ) -> tuple[Array, Array | None]:
-        """The rows of results for (B, tips, 7) targets, and their traces if the options ask for them."""
+        """The rows of results for (B, tips, 7) targets, and their traces if the options ask for them.
+
+        `guard` holds the tables of a `CollisionGuard`, flat.
+        """
         backend, count = self.backend, len(targets)
         racers = (
             self.options.max_attempts
@@ -91,7 +100,7 @@ class Launcher:
             constants = (backend.asarray(joints), *constants[1:])
         seeds = self.default_seed if seeds is None else seeds
         if 0 < count <= _MAX_LAUNCH:
-            self._run(targets, seeds, results, traces, constants, watch)
+            self._run(targets, seeds, results, traces, constants, guard, watch)
         else:
             for first in range(0, count, _MAX_LAUNCH):
                 part = slice(first, first + _MAX_LAUNCH)
@@ -101,6 +110,7 @@ class Launcher:
                     results[part],
                     traces[part],
                     constants,
+                    (guard[0][part], *guard[1:]) if guard and len(guard[0]) > 1 else guard,
                     watch,
                 )
         return results if self.keeps_all else results[::racers], traces if self.options.trace else None
@@ -112,12 +122,13 @@ class Launcher:
         results: Array,
         traces: Array,
         constants: tuple[Array, ...],
+        guard: tuple[Array, ...],
         watch: Watch | None,
     ) -> None:
         backend, strands = self.backend, len(results)
         counters = backend.zeros(tables.COUNTER_COUNT + 2 * len(targets) * (strands > len(targets)), dtype="int32")
         arguments: tuple[Any, ...] = (
-            self.kernel,
+            guarded_kernel(self.options.optimizer) if guard else self.kernel,
             strands,
             self.rows,
             targets,
@@ -126,6 +137,7 @@ class Launcher:
             counters,
             traces,
             *constants,
+            *guard,
         )
         if watch is None:
             backend.run_lanes(*arguments)

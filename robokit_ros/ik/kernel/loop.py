@@ -6,7 +6,7 @@ from typing import Any
 from robokit_ros.backends.base import Kernel
 from robokit_ros.ik.goals.pose import ROWS_PER_TIP, take_pose_goal
 from robokit_ros.ik.kernel.problem import IKProblem, take_problem
-from robokit_ros.ik.kernel.schedule import continue_strand, end_strand, is_beaten, start_strand
+from robokit_ros.ik.kernel.schedule import Unguarded, continue_strand, end_strand, is_beaten, is_decisive, start_strand
 from robokit_ros.ik.kernel.tables import (
     ATTEMPT,
     COST,
@@ -21,6 +21,7 @@ from robokit_ros.ik.kernel.tables import (
     PATIENCE,
     POLICY_ROW,
     POLICY_SIZE,
+    STATUS,
     STRAND,
     Job,
     Policy,
@@ -39,12 +40,13 @@ from robokit_ros.lanes.memory import (
     write,
 )
 from robokit_ros.lanes.pacing import FRESH, must_stop, paced
-from robokit_ros.lanes.primitives import full_like, has_bit, lane_bits, where, with_bit
+from robokit_ros.lanes.primitives import any_of, full_like, has_bit, lane_bits, where, with_bit
 from robokit_ros.optimizers.driver import OPTIMIZERS
 from robokit_ros.optimizers.state import Settings, State, initial_state, select_state, step, unpack_settings
-from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, DEADLINE, RUNNING
+from robokit_ros.optimizers.status import DEADLINE, RUNNING
 from robokit_ros.robot.kinematics import Tree
 
+TABLE_COUNT = 11  # that `guarded_solve` takes
 _WARM_COST = 1e-3  # that of a seed about 4 cm off
 _CLAIM = 16  # strands that a SIMD group claims at once in a large batch, so that threads share few cache lines
 
@@ -66,29 +68,29 @@ def memory_rows(optimizer: str, settings: Settings, tree: Tree, tips: Array, dof
 
 @functools.cache
 def ik_kernel(optimizer: str) -> Kernel:
+    solve = guarded_solve(optimizer)
+
+    @shared
+    def solve_ik(space: Vector, *tables: Array) -> None:
+        solve(space, tables, Unguarded(0))
+
+    return solve_ik
+
+
+@functools.cache
+def guarded_solve(optimizer: str) -> Kernel:
     method = OPTIMIZERS[optimizer]
 
     @shared
-    def solve_ik(
-        space: Vector,
-        targets: Array,
-        seeds: Array,
-        results: Array,
-        counters: Array,
-        traces: Array,
-        joints: Array,
-        geometry: Array,
-        structure: Array,
-        tips: Array,
-        restarts: Array,
-        policy: Array,
-    ) -> None:
-        settings, racers = unpack_settings(policy[POLICY_SIZE:]), len(results) // len(targets)
-        job = Job(targets, seeds, joints, restarts, Policy(*read(policy, 0, POLICY_ROW)), results, counters, racers)
+    def solve(space: Vector, tables: tuple[Array, ...], guard: Any) -> None:
+        targets, seeds, results, counters, traces, joints, geometry, structure, tips, restarts, numbers = tables
+        settings, racers = unpack_settings(numbers[POLICY_SIZE:]), len(results) // len(targets)
+        policy = Policy(*read(numbers, 0, POLICY_ROW))
+        job = Job(targets, seeds, joints, restarts, policy, results, counters, racers, guard)
         notes, problem, space = _take_workspace(space, Tree(geometry, structure), tips, len(joints))
         _solve(job, problem, method.create(space, len(joints), settings), settings, notes, traces)
 
-    return solve_ik
+    return solve
 
 
 @shared
@@ -96,7 +98,7 @@ def _solve(job: Job, problem: IKProblem, optimizer: Any, settings: Settings, not
     state = initial_state(notes[0], settings)
     slow_steps = full_like(notes[0], 0.0)
     busy, ended, claimed = 0, (1 << lane_count(notes)) - 1, (0, 0)
-    waiting, pace = 0, FRESH
+    waiting, is_alone, pace = 0, False, FRESH
     step_work = 2 * len(problem.residual) * len(problem.residual) * len(problem.step)
     if len(job.targets) == 1 and int(job.policy.head_start):  # a warm start is done before rivals could be set up
         ended, waiting = 1, ended - 1
@@ -106,8 +108,10 @@ def _solve(job: Job, problem: IKProblem, optimizer: Any, settings: Settings, not
             for lane in range(lane_count(notes)):
                 if has_bit(ended, lane):
                     own = single_lane(notes, lane)
-                    is_busy, claimed = _refill(job, problem, own, lane, has_bit(busy, lane), claimed)
-                    busy = with_bit(busy, lane, is_busy)
+                    is_busy, claimed = _refill(job, problem, own, lane, has_bit(busy, lane), is_alone, claimed)
+                    if is_alone and not is_busy:  # the others need never start
+                        return
+                    busy, is_alone = with_bit(busy, lane, is_busy), False
             if not busy:
                 return
             is_new = notes[IS_NEW] > 0.0
@@ -136,19 +140,19 @@ def _solve(job: Job, problem: IKProblem, optimizer: Any, settings: Settings, not
             ended |= _beaten_lanes(job, notes, busy)
         if waiting:
             is_cold = (state.cost > _WARM_COST) | (state.iterations >= job.policy.head_start)
-            if has_bit(lane_bits((state.status == CONVERGED_TOLERANCE) & (notes[STRAND] == 0.0)), 0):
-                claim(job.counters, NEXT_STRAND, job.racers)  # the others need never start
-            elif ended or has_bit(lane_bits(is_cold), 0):
-                ended, waiting = ended | waiting, 0
+            if ended or has_bit(lane_bits(is_cold), 0):
+                ended, waiting, is_alone = ended | waiting, 0, has_bit(ended, 0)
 
 
 @shared
 def _refill(
-    job: Job, problem: IKProblem, notes: Vector, lane: int, was_busy: bool, claimed: tuple[int, int]
+    job: Job, problem: IKProblem, notes: Vector, lane: int, was_busy: bool, is_alone: bool, claimed: tuple[int, int]
 ) -> tuple[bool, tuple[int, int]]:
     """Give a lane its next attempt. `claimed` is the range of strands that this group has yet to start."""
     if was_busy and continue_strand(job, problem, notes, lane):
         return True, claimed
+    if is_alone and any_of(is_decisive(notes[STATUS])):
+        return False, claimed
     (strand, end), has_strand = claimed, was_busy
     while not (has_strand and end_strand(job, problem, notes, lane)):
         if strand == end:

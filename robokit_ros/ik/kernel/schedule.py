@@ -1,12 +1,15 @@
 """What one lane does between attempts: claim a target, pick a seed, record a result.
 
 A target's attempts are dealt in turn to `racers` strands, each with its own row of results. The earliest
-attempt that succeeds wins, so the answer does not depend on how many strands race or which ends first. If
+attempt that succeeds and is free wins, so the answer does not depend on how many strands race or which ends first. If
 none succeeds, the closest is polished in one more attempt. All of this is plain scalar code, run for one lane
 of a SIMD register or by one CUDA thread.
 """
 
+# mypy: disable-error-code="empty-body"
+
 import math
+from typing import Any, NamedTuple
 
 from robokit_ros.ik.goals.pose import ROTATION_WEIGHT, load_targets, set_tolerances, squared_errors
 from robokit_ros.ik.kernel.problem import IKProblem
@@ -37,13 +40,38 @@ from robokit_ros.ik.kernel.tables import (
     UPPER,
     Job,
 )
-from robokit_ros.lanes.jit import Array, Value, Vector, shared
+from robokit_ros.lanes.jit import Array, Mask, Value, Vector, dispatched, shared
 from robokit_ros.lanes.memory import atomic_add, atomic_max, atomic_read, number, single_lane
 from robokit_ros.lanes.primitives import any_of, clip, full_like, is_finite, rint, sqrt, where
-from robokit_ros.optimizers.status import CONVERGED_TOLERANCE, INVALID_INPUT, MAX_ITERATIONS, NO_PROGRESS
+from robokit_ros.optimizers.status import (
+    COLLISION,
+    CONVERGED_TOLERANCE,
+    INVALID_INPUT,
+    MAX_ITERATIONS,
+    NO_PROGRESS,
+    TARGET_BLOCKED,
+)
 
 _ATTEMPTS_BEYOND_REACH = 8  # enough to find the closest pose
 _JUDGED_WHEN_LATE = 1024  # targets whose seeds are still evaluated after an interruption
+
+
+@dispatched
+def verdict(guard: Any, job: Job, strand: int, positions: Vector) -> Value:
+    """The status of an attempt that has reached its target."""
+
+
+class Unguarded(NamedTuple):
+    unused: int  # Numba has no type for an empty NamedTuple
+
+    def verdict(self, job: Job, strand: int, positions: Vector) -> Value:
+        return full_like(positions[0], CONVERGED_TOLERANCE)
+
+
+@shared
+def is_decisive(status: Value) -> Mask:
+    """Whether no later attempt can do better."""
+    return (status == CONVERGED_TOLERANCE) | (status == TARGET_BLOCKED)
 
 
 @shared
@@ -125,7 +153,7 @@ def _start_attempt(job: Job, problem: IKProblem, notes: Vector, lane: int, attem
 
 
 @shared
-def _nearest_turn(job: Job, strand: int, i: int, position: Value) -> Value:
+def nearest_turn(job: Job, strand: int, i: int, position: Value) -> Value:
     """Of the turns within the limits, the one nearest the seed."""
     lower, upper, period = job.joints[i, LOWER], job.joints[i, UPPER], job.joints[i, PERIOD]
     q = position + period * rint((_seed(job, strand // job.racers, i, position) - position) * (0.5 / math.pi))
@@ -138,7 +166,7 @@ def _record(job: Job, problem: IKProblem, notes: Vector, lane: int, strand: int)
     notes[POSITION_ERROR], notes[ORIENTATION_ERROR] = squared_errors(problem.goal, single_lane(problem.residual, lane))
     turned, lever = full_like(notes[0], 0.0), full_like(notes[0], job.policy.lever)
     for i in range(len(positions)):
-        q = _nearest_turn(job, strand, i, positions[i])
+        q = nearest_turn(job, strand, i, positions[i])
         row[POSITIONS + i] = number(q)
         turned += where(q == positions[i], 0.0, abs(q) + abs(q - positions[i]))
         lever += job.joints[i, IS_LENGTH] * abs(q)
@@ -159,7 +187,9 @@ def continue_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> b
     strand, attempt = int(number(notes[STRAND])), int(number(notes[ATTEMPT]))
     if is_beaten(job, strand, attempt):
         return False
-    solved = any_of(notes[STATUS] == CONVERGED_TOLERANCE)
+    if any_of(notes[STATUS] == CONVERGED_TOLERANCE):
+        notes[STATUS] = verdict(job.guard, job, strand, single_lane(problem.positions, lane))
+    solved = any_of(is_decisive(notes[STATUS]))
     # Every other kind of convergence is a local minimum, which in IK is a failure.
     notes[STATUS] = where(notes[STATUS] < CONVERGED_TOLERANCE, NO_PROGRESS, notes[STATUS])
     if attempt == 0:
@@ -167,7 +197,7 @@ def continue_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> b
     is_polish = attempt > len(job.restarts)
     if solved or is_polish or attempt < job.racers or any_of(notes[COST] < job.results[strand, COST]):
         _record(job, problem, notes, lane, strand)
-        solved = any_of(notes[STATUS] == CONVERGED_TOLERANCE)
+        solved = any_of(is_decisive(notes[STATUS]))
         if not is_polish:
             job.results[strand, ATTEMPT] = attempt
     if solved and job.racers > 1 and not is_polish and not int(job.policy.keeps_all):
@@ -195,12 +225,12 @@ def end_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> bool:
                 results[first, column] = results[best, column]
 
     status = full_like(notes[0], results[first, STATUS])
-    if not any_of((status == NO_PROGRESS) | (status == MAX_ITERATIONS)):
+    if not any_of((status == NO_PROGRESS) | (status == MAX_ITERATIONS) | (status == COLLISION)):
         return False
     interruption = atomic_read(job.counters, INTERRUPTION)
     if interruption:
         results[first, STATUS] = interruption
-    if interruption or len(job.restarts) == 0 or is_polished:
+    if interruption or len(job.restarts) == 0 or is_polished or any_of(status == COLLISION):
         return False
     positions = single_lane(problem.positions, lane)
     for i in range(len(positions)):
@@ -212,7 +242,7 @@ def end_strand(job: Job, problem: IKProblem, notes: Vector, lane: int) -> bool:
 @shared
 def _is_better(row: Array, other: Array, like: Value) -> bool:
     """A success beats a failure, the earlier success the later, and the closer failure the farther."""
-    cost = where(full_like(like, row[STATUS]) == CONVERGED_TOLERANCE, -1.0, row[COST])
-    other_cost = where(full_like(like, other[STATUS]) == CONVERGED_TOLERANCE, -1.0, other[COST])
+    cost = where(is_decisive(full_like(like, row[STATUS])), -1.0, row[COST])
+    other_cost = where(is_decisive(full_like(like, other[STATUS])), -1.0, other[COST])
     is_tie = any_of(cost == other_cost) and 0 <= int(row[ATTEMPT]) < int(other[ATTEMPT])
     return is_tie or any_of(cost < other_cost)

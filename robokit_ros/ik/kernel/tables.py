@@ -1,6 +1,6 @@
 """The layout of the tables that the IK kernel shares with the host."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from robokit_ros.lanes.jit import Array
 from robokit_ros.lanes.memory import shape_of
@@ -46,3 +46,4 @@ class Job(NamedTuple):
     results: Array  # (B·racers, columns)
     counters: Array
     racers: int
+    guard: Any  # judges the solutions: see `schedule.verdict`

@@ -3,13 +3,16 @@
 import enum
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from robokit_ros.collision.scene import Scene, Snapshot
 from robokit_ros.errors import InputError
 from robokit_ros.ik.chain_solver import Plan
+from robokit_ros.ik.collisions import Check, Surroundings
 from robokit_ros.ik.goals.arguments import shaped_targets
 from robokit_ros.ik.kernel.launcher import Leash
 from robokit_ros.ik.kernel.tables import COST, INITIAL_COST, POSITIONS, STATUS
@@ -24,6 +27,7 @@ DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint whose URDF gives none
 MAX_LEAD = 0.2  # radians or metres by which a command may run ahead of its measured joint
 _SLACK_SHARE, _SLACK_RANGE = 0.01, (0.002, 0.02)  # of a joint's range: how far outside it a start is clamped
 _NUDGE = 0.1  # of a step
+_CHECKED_STEP, _MAX_CHECKS = 0.005, 1000  # radians or metres between the points of a step that are checked
 _REAL_GAIN = 1e-7  # of the cost
 # The damping's floor keeps a singular direction from being chased at full speed for a vanishing gain.
 _TRACKING_OPTIONS = {"max_attempts": 1, "max_iterations": 30, "min_damping": 1e-6, "trace": False}
@@ -33,6 +37,7 @@ class TrackingState(enum.Enum):
     REACHED = "the target is reached"
     LAGGING = "moving towards the target at a velocity limit, or as fast as the measured joints follow"
     BLOCKED = "holding the closest pose: the target is beyond reach or behind a joint limit"
+    COLLIDING = "holding still, since the next step would collide; or leaving a contact"
     INVALID = "holding still: the target has a NaN or a zero quaternion"
 
 
@@ -44,7 +49,8 @@ class TrackingStep:
 
 
 class Tracker:
-    """Never restarts, and moves no joint faster than its velocity limit, so commands never jump.
+    """Never restarts, and moves no joint faster than its velocity limit, so commands never jump. It stops short of
+    a collision.
 
     A joint that starts outside its soft limits moves inside them first.
     """
@@ -79,7 +85,16 @@ class Tracker:
             )
         return inside
 
-    def step(self, target: Any, dt: float, measured: Any = None, **options: Any) -> TrackingStep:
+    def step(
+        self,
+        target: Any,
+        dt: float,
+        measured: Any = None,
+        *,
+        scene: Scene | Snapshot | None = None,
+        joint_state: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> TrackingStep:
         """Move towards a (7,) or (tips, 7) target for `dt` seconds, to at most `MAX_LEAD` from `measured` joints."""
         started, solver = time.perf_counter(), self.solver
         targets = shaped_targets(as_floats(target, "target"), len(solver.tips))
@@ -92,17 +107,39 @@ class Tracker:
         is_outside = ((highest < solver.lower) | (lowest > solver.upper)).any()
         if is_outside and table[0, STATUS] == Status.CONVERGED_TOLERANCE:
             table[0, STATUS] = Status.NO_PROGRESS
-        result = IKResult(solver.joint_names, table, time.perf_counter() - started, plan.description, solver)
-        if result.success[0]:
+        around, positions = None, table[0, POSITIONS:].copy()
+        if plan.options.collisions and (around := solver.surroundings(scene, 1, (joint_state, measured))):
+            positions = self._without_collision(plan, around, targets, table)
+        seconds = time.perf_counter() - started
+        result = IKResult(solver.joint_names, table, seconds, plan.description, solver, None, None, around)
+        if table[0, STATUS] == Status.CONVERGED_TOLERANCE:
             state = TrackingState.REACHED
+        elif table[0, STATUS] == Status.COLLISION:
+            state = TrackingState.COLLIDING
         elif table[0, STATUS] == Status.INVALID_INPUT:
             state = TrackingState.INVALID
         else:
             margins = np.minimum(result.positions[0] - lowest, highest - result.positions[0])
             is_lagging = is_outside or ((margins <= _NUDGE * (highest - lowest)).any() and not result.out_of_reach[0])
             state = TrackingState.LAGGING if is_lagging else TrackingState.BLOCKED
-        self.positions = result.positions[0].copy()
-        return TrackingStep(self.positions.copy(), state, result)
+        self.positions = positions
+        return TrackingStep(positions.copy(), state, result)
+
+    def _without_collision(self, plan: Plan, around: Surroundings, targets: Array, table: Array) -> Array:
+        """The command. If the way to the table's row is not free, that row becomes the first point that collides."""
+        wanted = table[0, POSITIONS:].copy()
+        count = min(math.ceil(abs(wanted - self.positions).max() / _CHECKED_STEP), _MAX_CHECKS) + 1
+        way = self.positions + (np.arange(1, count + 1) / count)[:, None] * (wanted - self.positions)
+        is_free = Check.of(around.stage, around.states_at(np.vstack([self.positions, way])), threads=1).free
+        if is_free[1:].all() or table[0, STATUS] == Status.INVALID_INPUT:
+            return wanted
+        table[0, STATUS], table[0, POSITIONS:] = Status.COLLISION, way[is_free[1:].argmin()]
+        if is_free[0]:
+            return self.positions
+        # From a contact it moves only towards a target that is free on its branch.
+        ahead, _ = self.solver.core.run(plan, targets, self.positions[None], None, None, around)
+        is_leaving = ahead[0, STATUS] == Status.CONVERGED_TOLERANCE and (is_free[1:] >= is_free[:-1]).all()
+        return wanted if is_leaving else self.positions
 
     def _reach(self, dt: float, measured: Any) -> tuple[Array, Array]:
         """The lowest and highest positions that this step can command."""

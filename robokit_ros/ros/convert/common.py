@@ -28,6 +28,14 @@ def nanoseconds(stamp: Any) -> int:
     return stamp.sec * 10**9 + stamp.nanosec
 
 
+def pose_array(position: Any, orientation: Any) -> Array:
+    return np.array([position.x, position.y, position.z, orientation.x, orientation.y, orientation.z, orientation.w])
+
+
+def fill_pose(position: Any, orientation: Any, pose: list[float]) -> None:
+    position.x, position.y, position.z, orientation.x, orientation.y, orientation.z, orientation.w = pose
+
+
 def request_fields(message: Any) -> dict[str, Any]:
     """Those of `Request`, as far as they need converting."""
     options = tuple((option.name, option.value) for option in message.options)
@@ -55,7 +63,7 @@ def flat_keys(values: Any) -> "array.array[Any]":
 
 
 def message_bytes(message: Any) -> int:
-    if isinstance(message, array.array):
+    if isinstance(message, array.array | np.ndarray):
         return len(message) * message.itemsize
     if isinstance(message, str):
         return len(message)

@@ -8,6 +8,7 @@ from robokit_msgs.msg import Chain, IKProblem, IKSolution
 from robokit_msgs.srv import ForwardKinematics
 
 from robokit_ros.errors import InputError
+from robokit_ros.ik.collisions import no_pairs
 from robokit_ros.ik.goals.arguments import FreeAxes, free_axes_by_tip
 from robokit_ros.ik.result import IKResult
 from robokit_ros.inputs import as_floats
@@ -23,10 +24,11 @@ def chain_message(
     free_axes: FreeAxes,
     locked: Mapping[str, float] | None,
     free_base: str | None,
+    group: str = "",
 ) -> Chain:
     if isinstance(free_axes, Mapping) and not tips:
         raise InputError("free_axes by tip needs tips")
-    chain = Chain(base=base, tips=list(tips), locked_names=list(locked or {}), free_base=free_base or "")
+    chain = Chain(base=base, tips=list(tips), locked_names=list(locked or {}), free_base=free_base or "", group=group)
     chain.tools, chain.locked_values = (
         flat(as_floats(() if tool is None else tool, "tool")),
         flat(list((locked or {}).values())),
@@ -63,6 +65,7 @@ def _solution_message(reply: IKReply) -> IKSolution:
     message.success, message.out_of_reach = result.success.tolist(), result.out_of_reach.tolist()
     message.position_error, message.orientation_error = flat(result.position_error), flat(result.orientation_error)
     message.at_limit, message.tip_poses = flat(result.at_limit, "B"), flat(reply.tip_poses)
+    message.collision_checked, message.colliding = result.collision_checked, reply.colliding
     if result.base_poses is not None:
         message.base_poses = flat(result.base_poses)
     if reply.quality:
@@ -80,11 +83,16 @@ def read_solution(message: IKSolution, rows_per_problem: int | None) -> IKResult
         values = getattr(message, name)
         return np.array(values, dtype).reshape(*rows, *shape) if len(values) else None
 
+    colliding = no_pairs(count)
+    for row, pair in enumerate(zip(message.colliding[::2], message.colliding[1::2], strict=True)):
+        colliding[row] = pair if any(pair) else ()
     return IKResult.from_fields(
         message.joint_names,
         read_convergence(message.convergence, message.outcome.solve_time).reshaped(rows),
         shaped("positions", -1),
         shaped("out_of_reach"),
+        collision_checked=message.collision_checked,
+        colliding=colliding.reshape(rows),
         position_error=shaped("position_error"),
         orientation_error=shaped("orientation_error"),
         at_limit=shaped("at_limit", -1, dtype=bool),

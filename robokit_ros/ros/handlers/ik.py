@@ -24,9 +24,11 @@ from robokit_ros.requests.ik import (
     IKReply,
     IKRequest,
     joint_values,
+    names_other_joints,
     read_targets,
     solve_ik,
 )
+from robokit_ros.requests.recording import RobotRecord
 from robokit_ros.ros.handlers.limits import check_forward_reply, check_ik_reply, check_rows
 from robokit_ros.ros.runtime.jobs import Job, TooLong
 from robokit_ros.ros.runtime.resources import Resources, Setup
@@ -74,13 +76,17 @@ class IKHandler:
         solver, changes = setup.solver(setup.chain_key(first.chain)), option_changes(IKOptions, first)
         options = solver.options.updated(changes) if changes.get("trace", solver.options.trace) else _UNTRACED
         targets = [self._targets_in_base(setup, solver, job.request) for job in jobs]
+        scene, measured = self._resources.scene, self._resources.measured(solver.held_names)
         for job, own in zip(jobs, targets, strict=True):
             check_ik_reply(self._resources.startup, solver, len(own) * _solutions_per_target(job.request), options)
             self._seed_from_joint_states(setup, solver, job.request)
+            job.request.measured_names, job.request.measured_positions = [*measured], [*measured.values()]
         if len(jobs) == 1:
-            results = [self._solve(solver, jobs[0], targets[0], changes)]
+            results = [self._solve(solver, jobs[0], targets[0], changes | {"scene": scene})]
         else:
-            results = list(self._solve_merged(solver, jobs, targets, changes))
+            results = list(
+                self._solve_merged(solver, jobs, targets, changes | {"scene": scene, "joint_state": measured})
+            )
         for job, own, result in zip(jobs, targets, results, strict=True):
             job.afterwards.append(functools.partial(self._record, setup, job, own, result, changes))
         return [IKReply.of(result, job.request.with_quality) for job, result in zip(jobs, results, strict=True)]
@@ -131,6 +137,8 @@ class IKHandler:
     def _solve_merged(
         self, solver: IKSolver, jobs: Sequence[Job], targets: list[Array], changes: dict[str, Any]
     ) -> Iterator[IKResult]:
+        if solver.held_names and any(names_other_joints(solver, job.request) for job in jobs):
+            raise InputError("each is solved alone, since its seed places other joints")
         given = [joint_values(solver, job.request.joint_names, job.request.seeds, "seeds") for job in jobs]
         seeds, seeded = None, [rows for rows in given if rows is not None]
         if seeded:  # if joint states came for only some, this raises, and each is solved alone
@@ -149,10 +157,11 @@ class IKHandler:
             problem = dataclasses.replace(
                 job.request, chain=setup.chain_key(job.request.chain), targets=targets.ravel()
             )
-            options = result.solver.options.updated(changes)
+            options = result.solver.options.updated(changes | {"collisions": result.collision_checked})
             if job.has_own_deadline:
                 options = options.updated({"time_limit": min(job.deadline, options.time_limit or job.deadline)})
-            self._resources.record("ik", problem, options, setup.urdf)
+            robot = RobotRecord.of(setup.description.urdf, setup.description.srdf, result)
+            self._resources.record("ik", problem, options, robot)
 
 
 class ForwardHandler:

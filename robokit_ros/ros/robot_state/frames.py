@@ -6,7 +6,6 @@ import threading
 import time
 from typing import Any
 
-import numpy as np
 from rclpy.clock import JumpThreshold
 from rclpy.duration import Duration
 from rclpy.node import Node
@@ -17,9 +16,10 @@ from robokit_ros.ik.solver import IKSolver
 from robokit_ros.lanes.jit import Array
 from robokit_ros.robot.model import Robot
 from robokit_ros.robot.urdf import FREE_KINDS
-from robokit_ros.ros.convert.common import nanoseconds
+from robokit_ros.ros.convert.common import nanoseconds, pose_array
 from robokit_ros.ros.robot_state.joint_states import JointStates
 from robokit_ros.ros.runtime.jobs import NotYet, Unavailable
+from robokit_ros.ros.runtime.scheduler import RETRY_SECONDS
 from robokit_ros.ros.settings import NodeOptions
 
 _FIRST_TF_WAIT = 1.0  # seconds for a new listener to hear the transforms
@@ -50,6 +50,25 @@ class Frames:
         except Unavailable as error:
             error.args = (f"frame {frame!r} moves relative to {base!r}, and {error}",)
             raise
+
+    def wait_for_pose(
+        self,
+        robot: Robot,
+        base: str,
+        frame: str,
+        stamp: int,
+        options: NodeOptions,
+        longest: float,
+    ) -> Array | None:
+        """`pose_in_base`, for a worker whose later jobs must not pass the one that waits."""
+        started = time.perf_counter()
+        while True:
+            try:
+                return self.pose_in_base(robot, base, frame, stamp, options)
+            except NotYet as error:
+                if time.perf_counter() - started >= min(error.patience, longest):
+                    raise Unavailable(str(error)) from None
+                time.sleep(RETRY_SECONDS)
 
     def _forget(self, jump: Any) -> None:
         self._joint_states.forget()
@@ -93,12 +112,4 @@ def _chain(robot: Robot, base: str, frame: str) -> IKSolver | None:
     if not robot.has_link(frame) or robot.root_of(frame) != robot.root_of(base):
         return None
     is_free = any(joint.kind in FREE_KINDS for joint, _ in robot.path(base, frame))
-    return None if is_free else IKSolver(robot, base, frame)
-
-
-def pose_array(position: Any, orientation: Any) -> Array:
-    return np.array([position.x, position.y, position.z, orientation.x, orientation.y, orientation.z, orientation.w])
-
-
-def fill_pose(position: Any, orientation: Any, pose: list[float]) -> None:
-    position.x, position.y, position.z, orientation.x, orientation.y, orientation.z, orientation.w = pose
+    return None if is_free else IKSolver(robot, base, frame, collisions=False)

@@ -12,7 +12,7 @@ from robokit_ros.lanes.jit import Array
 from robokit_ros.lie.groups import spatial
 from robokit_ros.pose_graph.live.graph import LiveGraph
 from robokit_ros.requests.live import LiveRequest
-from robokit_ros.ros.robot_state.frames import fill_pose
+from robokit_ros.ros.convert.common import fill_pose
 from robokit_ros.ros.runtime.resources import Resources
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -20,13 +20,12 @@ from robokit_ros.lanes.preparation import NotPrepared
 from robokit_ros.lie.groups import SE3
 from robokit_ros.requests.ik import ChainKey
 from robokit_ros.requests.records import Code
-from robokit_ros.ros.convert.common import flat, nanoseconds
-from robokit_ros.ros.robot_state.frames import pose_array
+from robokit_ros.ros.convert.common import flat, nanoseconds, pose_array
 from robokit_ros.ros.runtime.endpoints import outcome_code
 from robokit_ros.ros.runtime.internals import arrival_time
-from robokit_ros.ros.runtime.jobs import Job, NotYet, Unavailable
+from robokit_ros.ros.runtime.jobs import Job, Unavailable
 from robokit_ros.ros.runtime.resources import Resources, Setup
-from robokit_ros.ros.runtime.scheduler import RETRY_SECONDS, WorkQueue
+from robokit_ros.ros.runtime.scheduler import WorkQueue
 
 _KERNEL_OPTIONS = ("optimizer", "backend", "device", "dtype")
 # A best-effort subscription matches reliable publishers too.
@@ -78,20 +77,13 @@ class Tracking:
                 f"over tracking_max_age = {max_age:g}"
             )
 
-    def _target_in_base(self, setup: Setup, target: PoseStamped) -> Array:
+    def _target_in_base(self, setup: Setup, base: str, target: PoseStamped) -> Array:
         """It waits for the frame here. In the queue, a newer target would supersede each one that waits."""
-        pose, started = pose_array(target.pose.position, target.pose.orientation), time.perf_counter()
-        base, stamp = setup.settings.chain.base, nanoseconds(target.header.stamp)
-        while True:
-            try:
-                frame = self._resources.frames.pose_in_base(
-                    setup.robot, base, target.header.frame_id, stamp, setup.settings.node
-                )
-                return pose if frame is None else SE3.compose(frame, pose)
-            except NotYet as error:
-                if time.perf_counter() - started >= min(error.patience, _MAX_WAIT):
-                    raise Unavailable(str(error)) from None
-                time.sleep(RETRY_SECONDS)
+        pose, header = pose_array(target.pose.position, target.pose.orientation), target.header
+        frame = self._resources.frames.wait_for_pose(
+            setup.robot, base, header.frame_id, nanoseconds(header.stamp), setup.settings.node, _MAX_WAIT
+        )
+        return pose if frame is None else SE3.compose(frame, pose)
 
     def _tracker_for(self, solver: IKSolver, measured: Array) -> Tracker:
         tracker = self._tracker
@@ -102,11 +94,16 @@ class Tracking:
         return tracker if tracker.solver is solver else Tracker(solver, tracker.positions)
 
     def _step(self, tracker: Tracker, pose: Array, dt: float, measured: Array) -> TrackingStep:
+        resources = self._resources
+        around: dict[str, Any] = {
+            "scene": resources.scene,
+            "joint_state": resources.measured(tracker.solver.held_names),
+        }
         try:
-            step = tracker.step(pose, dt, measured)
+            step = tracker.step(pose, dt, measured, **around)
         except NotPrepared as need:
             self._resources.preparer.submit(need)
-            return tracker.step(pose, dt, measured, **self._compiled)
+            return tracker.step(pose, dt, measured, **around, **self._compiled)
         self.rely_on(tracker.solver.options)
         return step
 
@@ -117,10 +114,13 @@ class Tracking:
             raise Unavailable("the node is not active")
         if not resources.node.get_clock().now().nanoseconds:
             raise Unavailable("use_sim_time is set, and /clock has not started")
-        if len(chain.tips) != 1:
-            raise InputError("tracking needs the parameter ik.base and exactly one link in ik.tips")
         self._check_age(job, options.tracking_max_age)
-        solver, pose = setup.solver(ChainKey(chain.base, chain.tips)), self._target_in_base(setup, job.request)
+        solver = setup.solver(setup.chain_key(ChainKey())) if chain.group or len(chain.tips) == 1 else None
+        if solver is None or len(solver.tips) != 1:
+            raise InputError(
+                "tracking needs the parameter ik.base and exactly one link in ik.tips, or such an ik.group"
+            )
+        pose = self._target_in_base(setup, solver.base, job.request)
         measured = resources.joint_states.read(solver.joint_names, options.joint_state_timeout)
 
         tracker, now = self._tracker_for(solver, measured), resources.node.get_clock().now()
@@ -143,6 +143,8 @@ class Tracking:
             state, text = outcome.state.name, outcome.state.value
             values["position_error"] = f"{outcome.result.position_error[0]:.6g}"
             values["orientation_error"] = f"{outcome.result.orientation_error[0]:.6g}"
+            if outcome.state is TrackingState.COLLIDING:
+                values["colliding"] = " and ".join(outcome.result.colliding[0])
         elif outcome is None:
             state, text = "SUPERSEDED", "a newer target came first"
         else:
@@ -158,4 +160,5 @@ _LEVELS = {
     "SUPERSEDED": DiagnosticStatus.STALE,
     "LAGGING": DiagnosticStatus.WARN,
     "BLOCKED": DiagnosticStatus.WARN,
+    "COLLIDING": DiagnosticStatus.WARN,
 }

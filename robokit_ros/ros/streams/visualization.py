@@ -15,7 +15,7 @@ from robokit_ros.lanes.priority import move_thread_to_background
 from robokit_ros.lie.groups import spatial
 from robokit_ros.pose_graph.factors.registry import IS_BINARY
 from robokit_ros.pose_graph.result import GraphResult
-from robokit_ros.ros.robot_state.frames import fill_pose
+from robokit_ros.ros.convert.common import fill_pose
 from robokit_ros.ros.runtime.resources import Resources
 
 # rclpy holds the GIL while it serializes, about 15 µs for each of these, so larger graphs are thinned.

@@ -1,0 +1,1 @@
+"""Exact collision checks between a robot's links and a scene, on the CPU."""
