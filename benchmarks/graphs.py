@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.afresh import solve_afresh
 from benchmarks.generated import city_graph
 from benchmarks.graph_peers import WITHIN, g2o_time, gtsam_time
-from benchmarks.report import duration, median_time, row, speedup, table
+from benchmarks.report import duration, median_time, row, slowdown, speedup, table
 from robokit_ros import LiveGraph, PoseGraph
 from robokit_ros.examples.inputs import spiral_graph
 from test.graphs import DATASETS, GTSAM_DATA, OPTIMA, gtsam_cost, gtsam_refined_cost, updates
@@ -36,6 +36,30 @@ def guesses_of(graph):
     return live.contents()[0].poses
 
 
+def with_priors(graph, kind):
+    """The same edges with no guesses, and in a turned world noisy GNSS at every tenth pose, or 8 pose priors."""
+    group, size, solved = graph.group, graph.group.point_size, graph.optimize()
+    rows = slice(None, None, 10 if kind == "GNSS" else len(graph.keys) // 8)
+    poses = group.compose(group.exp(np.linspace(300, 2, group.tangent_size)), solved.poses[rows])
+    poses[:, :size] += np.random.default_rng(0).normal(0, 0.5, (len(poses), size))
+    other = PoseGraph(graph.planar)
+    other.extend(graph.edges)
+    if kind == "GNSS":
+        other.add_position_priors(solved.keys[rows], poses[:, :size], 4 * np.eye(size))
+    else:
+        other.add_priors(solved.keys[rows], poses, 4 * np.eye(group.tangent_size))
+    return other
+
+
+def priors():
+    table("What priors add", "Graph", "Without", "With GNSS", "Target", "With pose priors", "Target")
+    for name, graph in graphs():
+        if name in ("sphere2500", "parking-garage", "intel", "city10000", "kitti_00", "generated 3D city"):
+            variants = graph, with_priors(graph, "GNSS"), with_priors(graph, "poses")
+            plain, *others = (median_time(lambda own=own: solve_afresh(own), 0.3) for own in variants)
+            row(name, duration(plain), *(cell for seconds in others for cell in slowdown(seconds, plain, 2)))
+
+
 if __name__ == "__main__":
     table("Pose graphs", "Graph", "Poses", "Ours", "One thread", "GTSAM", "g2opy", "Speed-up", "Target")
     for name, graph in graphs():
@@ -48,3 +72,4 @@ if __name__ == "__main__":
         ratio, target = speedup(ours, min(peers), 4 if name in LOOP_DENSE else 2, is_right)
         cells = (duration(seconds) if seconds < math.inf else "no optimum" for seconds in (ours, alone, *peers))
         row(name, f"{len(graph.keys):,}", *cells, ratio, target if len(graph.keys) > 1000 or not is_right else "none")
+    priors()

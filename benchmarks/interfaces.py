@@ -38,7 +38,7 @@ def solves(peer, folder):
     for count in (1, 100_000):
         targets, path = reachable_targets(IK, count), folder / f"{count}.csv"
         np.savetxt(path, targets[:, 0], delimiter=",", header="x,y,z,qx,qy,qz,qw")
-        arguments = ["ik", ARM_URDF, path, "--tip", ARM_TIP, "-o", folder / "out.csv"]
+        arguments = ["ik", ARM_URDF, path, "--tip", ARM_TIP, "--collisions=false", "-o", folder / "out.csv"]
         jobs[f"IK, {count:,}"] = targets, IK.solve, peer.client.solve_ik, ik, ik_request(count).problem, arguments
     for count in (30, 30_000):
         graph, path = city_graph(count, seed=3), folder / f"{count}.g2o"

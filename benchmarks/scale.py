@@ -20,7 +20,7 @@ def graph_run(count):
 
 
 def ik_run(count):
-    ik = demo_arm()
+    ik = demo_arm(collisions=False)
     targets = np.concatenate([reachable_targets(ik, min(count, 10_000), seed) for seed in range(-(-count // 10_000))])
     ik.solve(targets[:1000])
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak

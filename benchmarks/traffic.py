@@ -17,11 +17,11 @@ from robokit_ros.ros.convert.graphs import graph_message
 from test.ros.conftest import ARM
 from test.ros.harness import result_of, running_solver
 
-IK = demo_arm()
+IK = demo_arm(collisions=False)
 
 
 def quiet_solver(**parameters):
-    return running_solver(ARM | parameters, stderr=subprocess.DEVNULL)
+    return running_solver(ARM | {"ik.collisions": False} | parameters, stderr=subprocess.DEVNULL)
 
 
 def ik_request(count, seed=0):

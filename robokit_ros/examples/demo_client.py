@@ -70,5 +70,6 @@ def _send(node: Any) -> tuple[dict[tuple[str, str], Summary], GraphResult, Array
         if reply.outcome.code != msg.Outcome.HANDLED:
             raise NodeError(reply.outcome.error)
         summaries[name, "topic"] = read_convergence(reply.convergence, reply.outcome.solve_time)
-    summaries["a grasp in the shelf", "service"] = grasp.summary
+    if not grasp.success[0]:
+        raise NodeError(f"the grasp in the shelf failed: {grasp.summary.reason[0]}")
     return summaries, result, grasp.positions[0]

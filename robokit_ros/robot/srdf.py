@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from robokit_ros.errors import InputError
 from robokit_ros.robot.urdf import MAX_URDF_BYTES, XACRO_ADVICE
-from robokit_ros.robot.xml_reader import Element, children, parse_xml, tag_of
+from robokit_ros.robot.xml_reader import Element, children, first_child, parse_xml, tag_of
 
 Pairs = frozenset[frozenset[str]]
 
@@ -34,7 +34,7 @@ def parse_srdf(document: str | bytes) -> Semantics:
     if len(document) > MAX_URDF_BYTES:
         raise InputError(f"the SRDF is larger than the limit of {MAX_URDF_BYTES >> 20} MiB")
     root = parse_xml(document)
-    if tag_of(root) != "robot" or any(children(root, "link")):
+    if tag_of(root) != "robot" or first_child(root, "link") is not None:
         raise InputError("it is no SRDF, which is a <robot> of groups and pairs, with no <link>")
     for element in root.iter():
         if tag_of(element).startswith("xacro:"):

@@ -21,7 +21,7 @@ def test_conformance(check):
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_tensors_stay_on_their_device_and_stream(dtype):
-    ik = demo_arm(backend="torch", dtype=dtype)
+    ik = demo_arm(backend="torch", dtype=dtype, collisions=False)
     targets = reachable_targets(ik, 100_000)
     with torch.cuda.stream(torch.cuda.Stream()):
         result = ik.solve(torch.tensor(targets, device="cuda"))
@@ -32,7 +32,7 @@ def test_tensors_stay_on_their_device_and_stream(dtype):
 
 
 def test_a_cancel_reaches_a_running_kernel():
-    ik, cancel = demo_arm(**CUDA, max_attempts=100_000, position_tolerance=1e-17), threading.Event()
+    ik, cancel = demo_arm(**CUDA, collisions=False, max_attempts=100_000, position_tolerance=1e-17), threading.Event()
     targets = reachable_targets(ik, 200_000)
     ik.solve(targets[:1], max_attempts=2)
     threading.Timer(0.5, cancel.set).start()
@@ -60,7 +60,7 @@ def test_repeated_solves_reserve_no_more_memory():
 
 
 def test_running_out_of_memory_is_survived():
-    ik = demo_arm(**CUDA)
+    ik = demo_arm(**CUDA, collisions=False)
     targets = reachable_targets(ik, 4_000_000)
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(2e8 / torch.cuda.get_device_properties(0).total_memory)

@@ -52,7 +52,7 @@ def test_the_node_solves_as_the_library_does_in_the_same_scene(node):
     node.client.set_scene(scene)
     ik = demo_arm(scene=scene)
     targets = ik.forward(np.random.default_rng(0).uniform(-2, 2, (200, 7)))
-    ours, theirs = ik.solve(targets), node.client.solve_ik(targets, ik.default_seed)
+    ours, theirs = ik.solve(targets, ik.default_seed), node.client.solve_ik(targets, ik.default_seed)
     assert theirs.collision_checked and 0.2 < theirs.success.mean() < 0.9
     assert (theirs.positions == ours.positions).all() and theirs.colliding.tolist() == ours.colliding.tolist()
     spaces = {marker.ns for marker in node.listen(MarkerArray, "robokit_solver/scene/markers").get(timeout=20).markers}
