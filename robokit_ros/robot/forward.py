@@ -43,20 +43,22 @@ class ForwardKinematics:
     def __init__(self, chains: Chains) -> None:
         (self._tree, self._ends), self._dof = build_tree(chains), len(chains.variables)
         self._rows = workspace_rows(_take_workspace, self._dof, len(self._tree.structure))
+        self._tables: dict[Backend, tuple[Array, ...]] = {}
 
     def __call__(self, backend: Backend, positions: Array, with_jacobians: bool) -> tuple[Array, Array]:
         """(B, chains, 7) poses in the root's frame and, on request, (B, chains, dof, 6) Jacobians."""
         count, tips = len(positions), len(self._ends)
         poses = backend.empty(count, tips * POSE_SIZE)
         jacobians = backend.empty(count * with_jacobians, tips * self._dof * _TWIST_SIZE)
+        if backend not in self._tables:
+            indices = (backend.asarray(table, "int32") for table in (self._tree.structure, self._ends))
+            self._tables[backend] = (backend.asarray(self._tree.geometry), *indices)
         backend.run_lanes(
             _forward_kernel,
             count // _ROWS_PER_LANE + 1 if backend.device == "cpu" else count,
             self._rows,
             backend.asarray(positions),
-            backend.asarray(self._tree.geometry),
-            backend.asarray(self._tree.structure, "int32"),
-            backend.asarray(self._ends, "int32"),
+            *self._tables[backend],
             backend.zeros(1, dtype="int32"),
             poses,
             jacobians,

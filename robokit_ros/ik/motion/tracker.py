@@ -104,19 +104,19 @@ class Tracker:
         lowest, highest = self._reach(dt, measured)
         leash = Leash(solver.lower.clip(lowest, highest), solver.upper.clip(lowest, highest), self._unbounded)
         table = self._move(plan, targets, (lowest + highest) / 2, (highest - lowest) / 2, leash)
-        is_outside = ((highest < solver.lower) | (lowest > solver.upper)).any()
-        if is_outside and table[0, STATUS] == Status.CONVERGED_TOLERANCE:
+        is_outside = np.count_nonzero((highest < solver.lower) | (lowest > solver.upper)) > 0
+        if is_outside and _status(table) == Status.CONVERGED_TOLERANCE:
             table[0, STATUS] = Status.NO_PROGRESS
         around, positions = None, table[0, POSITIONS:].copy()
         if plan.options.collisions and (around := solver.surroundings(scene, 1, (joint_state, measured))):
             positions = self._without_collision(plan, around, targets, table)
         seconds = time.perf_counter() - started
         result = IKResult(solver.joint_names, table, seconds, plan.description, solver, None, None, around)
-        if table[0, STATUS] == Status.CONVERGED_TOLERANCE:
+        if (status := _status(table)) == Status.CONVERGED_TOLERANCE:
             state = TrackingState.REACHED
-        elif table[0, STATUS] == Status.COLLISION:
+        elif status == Status.COLLISION:
             state = TrackingState.COLLIDING
-        elif table[0, STATUS] == Status.INVALID_INPUT:
+        elif status == Status.INVALID_INPUT:
             state = TrackingState.INVALID
         else:
             margins = np.minimum(result.positions[0] - lowest, highest - result.positions[0])
@@ -131,14 +131,14 @@ class Tracker:
         count = min(math.ceil(abs(wanted - self.positions).max() / _CHECKED_STEP), _MAX_CHECKS) + 1
         way = self.positions + (np.arange(1, count + 1) / count)[:, None] * (wanted - self.positions)
         is_free = Check.of(around.stage, around.states_at(np.vstack([self.positions, way])), threads=1).free
-        if is_free[1:].all() or table[0, STATUS] == Status.INVALID_INPUT:
+        if is_free[1:].all() or _status(table) == Status.INVALID_INPUT:
             return wanted
         table[0, STATUS], table[0, POSITIONS:] = Status.COLLISION, way[is_free[1:].argmin()]
         if is_free[0]:
             return self.positions
         # From a contact it moves only towards a target that is free on its branch.
         ahead, _ = self.solver.core.run(plan, targets, self.positions[None], None, None, around)
-        is_leaving = ahead[0, STATUS] == Status.CONVERGED_TOLERANCE and (is_free[1:] >= is_free[:-1]).all()
+        is_leaving = _status(ahead) == Status.CONVERGED_TOLERANCE and (is_free[1:] >= is_free[:-1]).all()
         return wanted if is_leaving else self.positions
 
     def _reach(self, dt: float, measured: Any) -> tuple[Array, Array]:
@@ -157,7 +157,7 @@ class Tracker:
     def _move(self, plan: Plan, targets: Array, seed: Array, max_step: Array, leash: Leash) -> Array:
         core = self.solver.core
         table, _ = core.run(plan, targets, seed[None], None, leash)
-        status, cost, initial_cost = table[0, [STATUS, COST, INITIAL_COST]]
+        status, cost, initial_cost = _status(table), table[0, COST], table[0, INITIAL_COST]
         if status == Status.INVALID_INPUT:
             table[0, POSITIONS:] = self.positions  # the other tips' branches hold still too
         elif status != Status.CONVERGED_TOLERANCE and cost >= (1 - _REAL_GAIN) * initial_cost:
@@ -166,3 +166,8 @@ class Tracker:
             other, _ = core.run(plan, targets, nudged[None], None, leash)
             return other if other[0, COST] < (1 - _REAL_GAIN) * cost else table
         return table
+
+
+def _status(table: Array) -> int:
+    """As an int, since NumPy takes microseconds to compare one of its scalars with an enum."""
+    return int(table[0, STATUS])
