@@ -65,21 +65,32 @@ def _nearest_pairs(
         pace = paced(pace, _ROWS_PER_CLAIM * _WORK_PER_BODY * len(world.bodies))
 
 
-@compiled
 def touching(world: World, states: Array) -> Array:
     """(B, pairs): which of the robot's own pairs touch in each state."""
-    found, placed = np.empty((len(states), len(world.pairs)), np.bool_), scratch(PLACED_SPACE)
+    found = np.empty((len(states), len(world.pairs)), np.bool_)
+    _touching(world, states, found)
+    return found
+
+
+@compiled_apart
+def _touching(world: World, states: Array, found: Array) -> None:
+    placed = scratch(PLACED_SPACE)
     for row in range(len(states)):
         place_bodies(world, states[row], placed)
         for pair in range(len(world.pairs)):
             found[row, pair] = bodies_distance(world, placed, world.pairs[pair, 0], world.pairs[pair, 1], TOUCH) < TOUCH
+
+
+def on_the_robot(world: World, state: Array, points: Array, point_shape: Shapes, padding: float) -> Array:
+    """Which points are within `padding` of a body. A body that hangs on a NaN in the state claims none."""
+    found = np.zeros(len(points), np.bool_)
+    _on_the_robot(world, state, points, point_shape, padding, found)
     return found
 
 
-@compiled
-def on_the_robot(world: World, state: Array, points: Array, point_shape: Shapes, padding: float) -> Array:
-    """Which points are within `padding` of a body. A body that hangs on a NaN in the state claims none."""
-    found, placed = np.zeros(len(points), np.bool_), scratch(PLACED_SPACE)
+@compiled_apart  # like every caller of `shapes_of`, whose arrays must not have their references counted by only some
+def _on_the_robot(world: World, state: Array, points: Array, point_shape: Shapes, padding: float, found: Array) -> None:
+    placed = scratch(PLACED_SPACE)
     place_bodies(world, state, placed)
     for body in range(len(world.bodies)):
         own, box = placed_at(placed, body), box_of(placed, body)
@@ -90,7 +101,6 @@ def on_the_robot(world: World, state: Array, points: Array, point_shape: Shapes,
                 found[index] = (
                     placed_distance(shapes_of(world, body), own, point_shape, dot, padding, padding) < padding
                 )
-    return found
 
 
 @compiled
