@@ -20,7 +20,7 @@ from robokit_ros.ik.result import IKResult
 from robokit_ros.ik.solver import IKSolver
 from robokit_ros.inputs import as_floats
 from robokit_ros.lanes.jit import Array
-from robokit_ros.optimizers.status import Status
+from robokit_ros.optimizers.status import COLLISION, CONVERGED_TOLERANCE, INVALID_INPUT, NO_PROGRESS
 from robokit_ros.robot.chains import TURN
 
 DEFAULT_VELOCITY = 1.0  # rad/s or m/s, for a joint whose URDF gives none
@@ -105,18 +105,18 @@ class Tracker:
         leash = Leash(solver.lower.clip(lowest, highest), solver.upper.clip(lowest, highest), self._unbounded)
         table = self._move(plan, targets, (lowest + highest) / 2, (highest - lowest) / 2, leash)
         is_outside = np.count_nonzero((highest < solver.lower) | (lowest > solver.upper)) > 0
-        if is_outside and _status(table) == Status.CONVERGED_TOLERANCE:
-            table[0, STATUS] = Status.NO_PROGRESS
+        if is_outside and table[0, STATUS] == CONVERGED_TOLERANCE:
+            table[0, STATUS] = NO_PROGRESS
         around, positions = None, table[0, POSITIONS:].copy()
         if plan.options.collisions and (around := solver.surroundings(scene, 1, (joint_state, measured))):
             positions = self._without_collision(plan, around, targets, table)
         seconds = time.perf_counter() - started
         result = IKResult(solver.joint_names, table, seconds, plan.description, solver, None, None, around)
-        if (status := _status(table)) == Status.CONVERGED_TOLERANCE:
+        if (status := table[0, STATUS]) == CONVERGED_TOLERANCE:
             state = TrackingState.REACHED
-        elif status == Status.COLLISION:
+        elif status == COLLISION:
             state = TrackingState.COLLIDING
-        elif status == Status.INVALID_INPUT:
+        elif status == INVALID_INPUT:
             state = TrackingState.INVALID
         else:
             margins = np.minimum(result.positions[0] - lowest, highest - result.positions[0])
@@ -131,14 +131,14 @@ class Tracker:
         count = min(math.ceil(abs(wanted - self.positions).max() / _CHECKED_STEP), _MAX_CHECKS) + 1
         way = self.positions + (np.arange(1, count + 1) / count)[:, None] * (wanted - self.positions)
         is_free = Check.of(around.stage, around.states_at(np.vstack([self.positions, way])), threads=1).free
-        if is_free[1:].all() or _status(table) == Status.INVALID_INPUT:
+        if is_free[1:].all() or table[0, STATUS] == INVALID_INPUT:
             return wanted
-        table[0, STATUS], table[0, POSITIONS:] = Status.COLLISION, way[is_free[1:].argmin()]
+        table[0, STATUS], table[0, POSITIONS:] = COLLISION, way[is_free[1:].argmin()]
         if is_free[0]:
             return self.positions
         # From a contact it moves only towards a target that is free on its branch.
         ahead, _ = self.solver.core.run(plan, targets, self.positions[None], None, None, around)
-        is_leaving = _status(ahead) == Status.CONVERGED_TOLERANCE and (is_free[1:] >= is_free[:-1]).all()
+        is_leaving = ahead[0, STATUS] == CONVERGED_TOLERANCE and (is_free[1:] >= is_free[:-1]).all()
         return wanted if is_leaving else self.positions
 
     def _reach(self, dt: float, measured: Any) -> tuple[Array, Array]:
@@ -157,17 +157,12 @@ class Tracker:
     def _move(self, plan: Plan, targets: Array, seed: Array, max_step: Array, leash: Leash) -> Array:
         core = self.solver.core
         table, _ = core.run(plan, targets, seed[None], None, leash)
-        status, cost, initial_cost = _status(table), table[0, COST], table[0, INITIAL_COST]
-        if status == Status.INVALID_INPUT:
+        status, cost, initial_cost = table[0, STATUS], table[0, COST], table[0, INITIAL_COST]
+        if status == INVALID_INPUT:
             table[0, POSITIONS:] = self.positions  # the other tips' branches hold still too
-        elif status != Status.CONVERGED_TOLERANCE and cost >= (1 - _REAL_GAIN) * initial_cost:
+        elif status != CONVERGED_TOLERANCE and cost >= (1 - _REAL_GAIN) * initial_cost:
             # At an exact singularity, such as a straight arm, the gradient is zero although a way is open.
             nudged = seed + _NUDGE * max_step * np.sin(np.arange(1, len(max_step) + 1))
             other, _ = core.run(plan, targets, nudged[None], None, leash)
             return other if other[0, COST] < (1 - _REAL_GAIN) * cost else table
         return table
-
-
-def _status(table: Array) -> int:
-    """As an int, since NumPy takes microseconds to compare one of its scalars with an enum."""
-    return int(table[0, STATUS])
